@@ -1,0 +1,1 @@
+"""Moves and commits records: files and Kafka."""

@@ -1,0 +1,1 @@
+"""The decision loop. Events in, decisions out: no I/O, clock or threads."""

@@ -1,0 +1,1 @@
+"""Estimators, backtests, holdout lift and reports."""

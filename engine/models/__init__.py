@@ -1,0 +1,1 @@
+"""The models that score actions, and the bundle that carries them."""

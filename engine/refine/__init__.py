@@ -1,0 +1,1 @@
+"""The batch job: causal forest, simulator, DQN and the promotion gate."""

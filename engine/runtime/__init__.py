@@ -1,0 +1,1 @@
+"""The worker: durable state, refinement schedule, metrics and health."""
