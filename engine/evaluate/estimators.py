@@ -1,0 +1,149 @@
+"""Off-policy estimates of a policy's gain per decision over the control, with 95% intervals.
+
+Action 0 is the control. The doubly robust estimator is that of Dudík, Langford and Li (2011).
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+Array = NDArray[Any]
+
+# Customers are hashed into this many groups. Groups are independent when customers are, so their
+# spread gives an error that is clustered by customer, in memory that does not grow with the log.
+GROUPS = 16_384
+
+
+class Method(StrEnum):
+    DOUBLY_ROBUST = "doubly_robust"
+    SELF_NORMALISED = "self_normalised"
+    IPS = "ips"
+
+
+@dataclass(frozen=True)
+class Interval:
+    estimate: float
+    low: float
+    high: float
+
+    def scaled(self, factor: float) -> "Interval":
+        return Interval(self.estimate * factor, self.low * factor, self.high * factor)
+
+    def as_dict(self) -> dict[str, float]:
+        return {"estimate": self.estimate, "low": self.low, "high": self.high}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and each group's part in its error. Subtracting two on the same rows pairs them."""
+
+    value: float
+    influence: Array
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value - other.value, self.influence - other.influence)
+
+    @property
+    def error(self) -> float:
+        return float(np.sqrt(np.square(self.influence).sum()))
+
+    def interval(self) -> Interval:
+        squares = np.square(self.influence)
+        if not squares.any():
+            return Interval(self.value, self.value, self.value)
+        # When a few large orders or weights make up the variance, it is itself poorly known.
+        # Satterthwaite's degrees of freedom widen the interval to match.
+        freedom = 2 / np.square(squares / squares.sum()).sum()
+        margin = float(stdtrit(freedom, 0.975)) * self.error
+        return Interval(self.value, self.value - margin, self.value + margin)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Logged decisions. `predicted` is (rows, actions), from a model that has not seen the row's customer."""
+
+    action: Array
+    propensity: Array
+    reward: Array
+    predicted: Array
+    customer: Array
+
+    def __getitem__(self, rows: Array) -> "Evidence":
+        return Evidence(**{name: column[rows] for name, column in vars(self).items()})
+
+
+def group_sums(customer: Array, values: Array) -> Array:
+    """Sum the values by group. `customer` holds well-mixed 64-bit hashes."""
+    return np.bincount((customer % GROUPS).astype(np.intp), weights=values, minlength=GROUPS)
+
+
+def ratio(top: Array, bottom: Array) -> Estimate:
+    """The ratio of two totals, from their sums by group."""
+    total = bottom.sum() or np.nan
+    value = top.sum() / total
+    return Estimate(float(value), (top - value * bottom) / total)
+
+
+class GainSums:
+    """What one policy's estimates need from a log. Add the log in any number of pieces."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros((6, GROUPS))
+        self._squared_weights = 0.0
+
+    def add(self, evidence: Evidence, policy: Array) -> None:
+        """`policy` is (rows, actions): the probability with which it takes each action."""
+        taken = np.arange(len(evidence.action)), evidence.action
+        weight = policy[taken] / evidence.propensity
+        control_weight = (evidence.action == 0) / evidence.propensity
+        modelled = np.einsum("ra,ra->r", policy, evidence.predicted - evidence.predicted[:, :1])
+        robust = modelled + (weight - control_weight) * (evidence.reward - evidence.predicted[taken])
+        reward = evidence.reward
+        columns = (
+            np.ones(len(weight)),
+            robust,
+            weight * reward,
+            weight,
+            control_weight * reward,
+            control_weight,
+        )
+        self._sums += [group_sums(evidence.customer, column) for column in columns]
+        self._squared_weights += float(weight @ weight)
+
+    def gain(self, method: Method = Method.DOUBLY_ROBUST) -> Estimate:
+        rows, robust, reward, weight, control_reward, control_weight = self._sums
+        if method is Method.SELF_NORMALISED:
+            return ratio(reward, weight) - ratio(control_reward, control_weight)
+        return ratio(robust if method is Method.DOUBLY_ROBUST else reward - control_reward, rows)
+
+    @property
+    def rows(self) -> int:
+        return int(self._sums[0].sum())
+
+    @property
+    def mean_weight(self) -> Estimate:
+        """One in expectation, less the share of the policy's choices that the log could never have made."""
+        return ratio(self._sums[3], self._sums[0])
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's effective sample size: the unweighted rows that would be as informative."""
+        return float(self._sums[3].sum() ** 2 / self._squared_weights) if self._squared_weights else 0.0
+
+
+def one_hot(action: Array, actions: int) -> Array:
+    """The policy that takes the given action in each row."""
+    return np.eye(actions)[action]
+
+
+def gain_of(evidence: Evidence, policy: Array, method: Method = Method.DOUBLY_ROBUST) -> Interval | None:
+    """The gain on rows held in memory, or None where they lack the control or the policy's own choices."""
+    sums = GainSums()
+    sums.add(evidence, policy)
+    if min(sums.effective_rows, np.count_nonzero(evidence.action == 0)) < 2:
+        return None
+    return sums.gain(method).interval()
