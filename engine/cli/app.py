@@ -1,22 +1,58 @@
-"""The command's entry point. Each module in `COMMANDS` imports its heavy libraries only when run."""
+"""The command's entry point. A command's module imports its heavy libraries only when the command is run."""
 
+import os
+import signal
 import sys
+from typing import Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
+from engine.cli import run
 from engine.errors import LiftstreamError
+from engine.runtime import logs
 
-app = typer.Typer(
-    help="Pick the marketing action that adds the most profit, and learn from what follows.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
+
+class _Commands(TyperGroup):
+    """Ends every ordinary failure of any command with one line and no traceback."""
+
+    def invoke(self, ctx: Any) -> None:
+        logs.configure_logs()
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except LiftstreamError as error:
+            _fail(str(error))
+        except KeyboardInterrupt:
+            _fail("interrupted; whatever was committed is kept", status=128 + signal.SIGINT)
+        except MemoryError:
+            _fail("out of memory; whatever was committed is kept")
+        except BrokenPipeError:
+            _fail("the program reading the output closed its pipe", status=128 + signal.SIGPIPE)
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error))
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print("liftstream:", logs.printable(message), file=sys.stderr)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python would try again on its way out, and complain a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    raise SystemExit(status)
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def liftstream() -> None:
+    """Pick the marketing action that adds the most profit, and learn from what follows."""
+
+
+app.command()(run.run)
 
 
 def main() -> None:
-    try:
-        app()
-    except LiftstreamError as error:
-        print(f"liftstream: {error}", file=sys.stderr)
-        raise SystemExit(1) from None
+    app()

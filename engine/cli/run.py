@@ -1,0 +1,46 @@
+"""`liftstream run`: decide on a stream of events, from files, standard input or Kafka."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from engine.cli.options import ConfigPath, StatePath
+from engine.errors import LiftstreamError
+
+
+def run(
+    config_path: ConfigPath,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Option("--input", help="JSON Lines file, or - for standard input. Several are merged by time."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="File that decisions are appended to. Standard output by default.")
+    ] = None,
+    state: StatePath = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Events are current: stale triggers get none, jobs run alongside.")
+    ] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="At the end of a file, wait for more.")] = False,
+    no_refine: Annotated[bool, typer.Option("--no-refine", help="Start no refinement jobs.")] = False,
+) -> None:
+    """Decide on events and learn from outcomes. Run again, it resumes. With no --input, it reads Kafka."""
+    from engine.runtime.config_file import read_config
+
+    config = read_config(config_path)
+    if not inputs and config.kafka is not None:
+        if output is not None or follow:
+            raise LiftstreamError("--output and --follow are for files: add --input, or drop them for Kafka")
+        from engine.runtime.kafka.worker import run_kafka
+
+        run_kafka(config, refine=not no_refine)
+        return
+    if not inputs and sys.stdin.isatty():
+        raise LiftstreamError("no events to read: give --input FILE, pipe them in, or configure [kafka]")
+    if state is None:
+        raise LiftstreamError("give --state DIR, the folder that keeps what is learned and where to resume")
+    from engine.runtime.folder.run import FileRun, run_files
+
+    run_files(config, FileRun(inputs or [Path("-")], output or Path("-"), state, live, follow, not no_refine))

@@ -1,0 +1,93 @@
+"""Raw records become events here, for files and Kafka alike. A bad record is set aside with its reason."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from engine.core.mapping import EventMapping
+
+MAX_RECORD_BYTES = 1 << 20
+DEAD_LETTER_BYTES = 1 << 16
+
+
+@dataclass
+class Parsed:
+    """`origins[i]` is the index of the record that gave `events[i]`; `rejected` is by record index too."""
+
+    events: list[Any]
+    origins: Sequence[int]
+    rejected: list[tuple[int, str]]
+
+
+def parse_records(
+    records: Sequence[bytes], mapping: EventMapping | None, position: Callable[[int], str]
+) -> Parsed:
+    """Decode and map records, skipping blank ones.
+
+    `position(index)` names a record for good, as its id is made from that name where it has none.
+    """
+    if mapping is None and max(map(len, records), default=0) <= MAX_RECORD_BYTES:
+        try:
+            return Parsed(list(map(orjson.loads, records)), range(len(records)), [])
+        except orjson.JSONDecodeError:
+            pass
+    events: list[Any] = []
+    origins: list[int] = []
+    rejected: list[tuple[int, str]] = []
+    for index, record in enumerate(records):
+        if not record or record.isspace():
+            continue
+        try:
+            value = parse_json(record)
+        except ValueError as problem:
+            rejected.append((index, str(problem)))
+            continue
+        found, reasons = _mapped(value, mapping, position(index)) if mapping else ([value], [])
+        events += found
+        origins += [index] * len(found)
+        rejected += [(index, reason) for reason in reasons]
+    return Parsed(events, origins, rejected)
+
+
+def _mapped(value: object, mapping: EventMapping, position: str) -> tuple[list[Any], list[str]]:
+    """Events and reasons for refusal. One bad member of a batch does not cost the others."""
+    events: list[Any] = []
+    reasons: list[str] = []
+    try:
+        members = mapping.split(value, position)
+    except ValueError as problem:
+        return [], [str(problem)]
+    for member in members:
+        try:
+            events += list(mapping.convert(*member))
+        except ValueError as problem:
+            reasons.append(str(problem))
+    return events, reasons
+
+
+def parse_json(record: bytes) -> Any:
+    """One JSON value, within the limits on size and nesting. Raises ValueError with the reason."""
+    if len(record) > MAX_RECORD_BYTES:
+        raise ValueError(f"the record is longer than the limit of {MAX_RECORD_BYTES:,} bytes")
+    try:
+        return orjson.loads(record)
+    except orjson.JSONDecodeError as problem:
+        reason = f"not valid JSON: {problem.msg}"
+    try:
+        # Python and pandas write NaN and Infinity, which JSON lacks. Such a feature is a missing value.
+        value = json.loads(record.decode())
+        orjson.dumps(value)
+    except UnicodeDecodeError:
+        raise ValueError("not UTF-8 text") from None
+    except (ValueError, TypeError, RecursionError):
+        raise ValueError(reason) from None
+    return value
+
+
+def dead_letter(record: bytes, reason: str, **position: object) -> bytes:
+    """One JSON line that says where a record was, why it was set aside, and how it began."""
+    text = record[:DEAD_LETTER_BYTES].decode(errors="backslashreplace").rstrip("\r\n")
+    return orjson.dumps({**position, "reason": reason, "record": text}, option=orjson.OPT_APPEND_NEWLINE)
