@@ -144,6 +144,6 @@ def gain_of(evidence: Evidence, policy: Array, method: Method = Method.DOUBLY_RO
     """The gain on rows held in memory, or None where they lack the control or the policy's own choices."""
     sums = GainSums()
     sums.add(evidence, policy)
-    if min(sums.effective_rows, np.count_nonzero(evidence.action == 0)) < 2:
+    if min(sums.effective_rows, float(np.sum(evidence.action == 0))) < 2:
         return None
     return sums.gain(method).interval()

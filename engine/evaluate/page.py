@@ -16,7 +16,7 @@ Tone = Literal["good", "bad", "unclear"]
 
 @dataclass(frozen=True)
 class Bar:
-    """An estimate with its interval; None shows as "not estimable". `cells` fill the table's further columns."""
+    """An estimate with its interval; None shows as "not estimable". `cells` fill further columns."""
 
     label: str
     value: Interval | None
@@ -26,7 +26,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class Bars:
-    """A table whose rows draw their intervals on one scale. `columns` head the label, the value and the cells."""
+    """A table of intervals drawn on one scale. `columns` head the label, the value and the cells."""
 
     columns: Sequence[str]
     rows: Sequence[Bar]

@@ -35,7 +35,7 @@ def qini_curve(trial: Trial, score: Array) -> tuple[Array, Array]:
     ends = np.append(np.flatnonzero(np.diff(score[order])), len(order) - 1)
 
     def running(values: Array) -> Array:
-        return np.cumsum((values * trial.weight)[order])[ends]
+        return np.take(np.cumsum((values * trial.weight)[order]), ends)
 
     treated, controls = running(trial.treated), running(~trial.treated)
     expected = running(trial.outcome * ~trial.treated) * treated / np.where(controls > 0, controls, np.nan)

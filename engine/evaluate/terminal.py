@@ -32,11 +32,10 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def _as_grid(bars: Bars) -> Grid:
-    rows = [
-        [row.label, *((signed(row.value.estimate), span(row.value)) if row.value else ("not estimable", ""))]
-        + list(row.cells)
-        for row in bars.rows
-    ]
+    rows = []
+    for row in bars.rows:
+        value = (signed(row.value.estimate), span(row.value)) if row.value else ("not estimable", "")
+        rows.append([row.label, *value, *row.cells])
     return Grid([*bars.columns[:2], "95% interval", *bars.columns[2:]], rows)
 
 

@@ -1,0 +1,76 @@
+"""Checks on single columns: ids, second outcomes, and features that the assignment depends on."""
+
+import re
+
+import numpy as np
+import polars as pl
+from scipy.special import ndtri
+
+from engine.evaluate.estimators import Array
+
+FALSE_ALARM_RATE = 0.001
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key)$|^$|^unnamed)|[a-z]I[dD]$")
+_FEWEST = 20
+
+
+def looks_like_id(name: str, column: pl.Series) -> bool:
+    values = column.drop_nulls()
+    distinct = values.n_unique()
+    if distinct < 50:
+        return False
+    if _ID_NAME.search(name) and distinct > len(values) / 100:
+        return True
+    if not values.dtype.is_numeric():
+        return distinct > 0.9 * len(values)
+    numbers = values.to_numpy()
+    counts_up = np.ptp(numbers) < 10 * len(numbers) or np.all(np.diff(numbers) > 0)
+    return bool(distinct == len(numbers) and np.all(numbers % 1 == 0) and counts_up)
+
+
+def looks_like_outcome(x: Array, outcome: Array) -> bool:
+    """Whether the feature all but gives the outcome away, as a purchase does a visit, or the reverse."""
+    x = np.nan_to_num(x.astype(float), nan=np.nanmin(x, initial=0) - 1)
+    values, counts = np.unique(x, return_counts=True)
+    if len(values) < 2 or np.ptp(outcome) == 0:
+        return False
+    unusual, happened = x != values[counts.argmax()], outcome != 0
+    return (
+        _implies(unusual, happened) or _implies(happened, unusual) or abs(np.corrcoef(x, outcome)[0, 1]) > 0.9
+    )
+
+
+def _implies(cause: Array, result: Array) -> bool:
+    if min(cause.sum(), (~cause).sum()) < _FEWEST:
+        return False
+    return bool(result[cause].mean() > 0.99 and result[~cause].mean() < 0.6)
+
+
+def unbalanced(x: Array, categorical: list[int], action: Array, propensity: Array) -> list[int]:
+    """The features whose distribution, weighted by propensity, differs between an action and the control.
+
+    Rows must be independent. A log whose stated design is true shows any with `FALSE_ALARM_RATE`.
+    """
+    actions = action.max() + 1
+    scores = []
+    for place, column in enumerate(x.T):
+        level = _levels(column, place in categorical)
+        cell, shape = level * actions + action, (level.max() + 1, actions)
+        weights, squares = (
+            np.bincount(cell, propensity**-power, np.prod(shape)).reshape(shape) for power in (1.0, 2.0)
+        )
+        # A level that happens to lack an action's rows would otherwise seem to have no variance.
+        squares = np.maximum(squares, np.outer(np.bincount(level) / len(level), squares.sum(axis=0)))
+        shares = weights / np.maximum(weights.sum(axis=0), 1) * len(level)
+        scores.append(abs(shares[:, 1:] - shares[:, :1]) / np.sqrt(squares[:, 1:] + squares[:, :1] + 1))
+    tests = max(1, sum(score.size for score in scores))
+    limit = -ndtri(FALSE_ALARM_RATE / 2 / tests)
+    return [place for place, score in enumerate(scores) if score.max(initial=0) > limit]
+
+
+def _levels(column: Array, is_category: bool) -> Array:
+    known = ~np.isnan(column)
+    if is_category or not known.any():
+        return np.where(known, np.minimum(column, _FEWEST) + 1, 0).astype(int)
+    edges = np.unique(np.quantile(column[known], np.arange(1, 8) / 8, method="lower"))
+    level = np.searchsorted(edges, column, "left") + np.searchsorted(edges, column, "right")
+    return np.where(known, level + 1, 0)

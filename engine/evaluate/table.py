@@ -1,0 +1,224 @@
+"""A campaign table, checked and typed once, then read back in replay order in bounded pieces."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from engine.core.config import MAX_ACTIONS, MAX_FEATURES, NONE
+from engine.evaluate import cells
+from engine.evaluate.cells import Decimal, LogError, label
+from engine.evaluate.reader import ROW, Reader
+
+PIECE_CELLS = 4_000_000
+MAX_REJECTED_SHARE = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSpec:
+    """What the columns mean. Every column that is not named here is a feature."""
+
+    action: str
+    control: object
+    outcome: str
+    randomized: bool = False
+    propensity: str | None = None
+    estimate_propensities: bool = False
+    customer: str | None = None
+    time: str | None = None
+    rule: str | None = None
+    segment: str | None = None
+    ignore: Sequence[str] = ()
+    decimal: Decimal | None = None
+    time_format: str | None = None
+    blank_is_zero: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if [self.randomized, self.propensity is not None, self.estimate_propensities].count(True) != 1:
+            raise LogError(
+                "declare how actions were assigned, with exactly one of --randomized (the same chances for "
+                "every row), --propensity COLUMN (the logged probability of each row's action) or "
+                "--estimate-propensities (an observational estimate)"
+            )
+
+
+class Table:
+    """Rows hold `row`, `action`, `outcome`, the spec's other roles, and `x0`, `x1`... for features.
+
+    `actions` are spelled as in the table, control first, and `action` and `rule` index them.
+    A rule's choice that the table never logged is -1.
+    """
+
+    def __init__(self, source: Any, spec: TableSpec, folder: Path) -> None:
+        self.spec = spec
+        self.warnings: list[str] = []
+        self.features: dict[str, str] = {}
+        self._folder = folder
+        reader = Reader(source, [spec.action, spec.outcome])
+        self.name = reader.name
+        roles = ("action", "outcome", "propensity", "customer", "time", "rule", "segment")
+        self._roles = {
+            role: reader.column(name) for role in roles if (name := getattr(spec, role)) is not None
+        }
+        if self._roles["action"] == self._roles["outcome"]:
+            raise LogError("--action and --outcome name the same column")
+        self._spellings: Counter[tuple[str, str]] = Counter()
+        self._unreadable: Counter[str] = Counter()
+        self._rejected: list[str] = []
+        self._store(reader)
+        self._name_actions()
+
+    def pieces(self) -> Iterator[pl.DataFrame]:
+        """Every row, in order of time, or shuffled by the seed where the table has no time."""
+        count = math.ceil(self.rows / self._piece_rows)
+        orders = self._scan().filter(pl.col("draw") < 1e5 / self.rows).select("order").collect().to_series()
+        edges = [-np.inf, *np.quantile(orders.to_numpy(), np.arange(1, count) / count), np.inf]
+        for start, end in pairwise(edges):
+            piece = self._scan().filter(pl.col("order").is_between(start, end, closed="left")).collect()
+            if len(piece):
+                yield self._coded(piece.sort("order", "row"))
+
+    def sample(self) -> pl.DataFrame:
+        """A random sample no larger than a piece; all of a table that is smaller."""
+        return self._coded(self._scan().filter(pl.col("draw") < self._piece_rows / self.rows).collect())
+
+    @property
+    def _piece_rows(self) -> int:
+        return PIECE_CELLS // (len(self.features) + 10)
+
+    def _scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(sorted(self._folder.glob("*.parquet")), glob=False)
+
+    def _store(self, reader: Reader) -> None:
+        random = np.random.default_rng(self.spec.seed)
+        rejected = self.rows = 0
+        for number, batch in enumerate(reader.batches()):
+            if number == 0:
+                self._learn_types(reader, batch)
+            typed = self._typed(batch).with_columns(draw=random.random(len(batch)))
+            # Rows of the same time are shuffled too, as tables are often sorted by action or outcome.
+            typed = typed.with_columns(
+                order=pl.col("draw") / 1000 + (pl.col("time") if self.spec.time else 0)
+            )
+            if self.spec.propensity is not None:
+                typed = self._with_valid_propensity(typed, batch)
+            rejected, self.rows = rejected + len(batch) - len(typed), self.rows + len(typed)
+            self._count_actions(typed)
+            typed.drop("spelling").write_parquet(self._folder / f"{number:06}.parquet", compression="lz4")
+        if rejected:
+            problem = f"{rejected:,} rows have a propensity outside (0, 1]: {', '.join(self._rejected[:5])}"
+            if rejected > MAX_REJECTED_SHARE * (self.rows + rejected):
+                raise LogError(f"{problem}; log the probability with which each row's action was drawn")
+            self.warnings.append(f"{problem}. They were rejected.")
+        if not self.rows:
+            raise LogError(f"{self.name} has a header but no rows")
+        for name, count in (+self._unreadable).items():
+            self.warnings.append(f"{count:,} cells of {name!r} are not numbers, and were read as missing.")
+
+    def _learn_types(self, reader: Reader, batch: pl.DataFrame) -> None:
+        taken = {name for role, name in self._roles.items() if role != "segment"}
+        taken |= {reader.column(name) for name in self.spec.ignore}
+        for name in reader.columns:
+            column = batch[name]
+            readable = not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object))
+            if name not in taken and readable:
+                self.features[name] = "number" if cells.holds_numbers(column) else "category"
+        if len(self.features) > MAX_FEATURES:
+            raise LogError(
+                f"{self.name} has over {MAX_FEATURES} feature columns; leave some out with --ignore"
+            )
+        numeric = [name for name, kind in self.features.items() if kind == "number"]
+        numeric += [self._roles[role] for role in ("outcome", "propensity") if role in self._roles]
+        usual: Decimal | None = None if reader.separator == ";" else "point"
+        self._decimal = self.spec.decimal or cells.decimal_mark([batch[name] for name in numeric], usual)
+        if "time" in self._roles:
+            self._time_format = self.spec.time_format or cells.time_format(batch[self._roles["time"]])
+
+    def _typed(self, batch: pl.DataFrame) -> pl.DataFrame:
+        given = {role: batch[name] for role, name in self._roles.items()}
+        typed = {"row": batch[ROW], "spelling": cells.text(given["action"]).fill_null("")}
+        for role, column in given.items():
+            if role in ("outcome", "propensity"):
+                typed[role] = cells.numbers(column, self._decimal)
+            elif role == "time":
+                typed[role] = cells.seconds(column, self._time_format)
+            else:
+                typed[role] = cells.labels(column) if role in ("action", "rule") else cells.text(column)
+        if self.spec.blank_is_zero:
+            typed["outcome"] = typed["outcome"].set(cells.is_missing(given["outcome"]), 0)
+        if not label(self.spec.control):
+            typed["action"] = typed["action"].fill_null("")
+        for role, advice in _REQUIRED.items():
+            if role in typed and typed[role].null_count():
+                at = int(typed[role].is_null().arg_true()[0])
+                found = "is blank" if given[role][at] is None else f"holds {given[role][at]!r:.60}"
+                raise LogError(f"{self.name}, row {batch[ROW][at]}: {given[role].name!r} {found}; {advice}")
+        for place, (name, kind) in enumerate(self.features.items()):
+            column = batch[name]
+            values = cells.numbers(column, self._decimal) if kind == "number" else cells.labels(column)
+            self._unreadable[name] += int((~cells.is_missing(column.filter(values.is_null()))).sum())
+            typed[f"x{place}"] = values
+        return pl.DataFrame(typed)
+
+    def _with_valid_propensity(self, typed: pl.DataFrame, batch: pl.DataFrame) -> pl.DataFrame:
+        valid = typed["propensity"].is_between(0, 1, closed="right").fill_null(False)
+        examples = batch.filter(~valid).select(ROW, self._roles["propensity"]).head(5)
+        self._rejected += [
+            f"row {row} ({'blank' if value is None else value})" for row, value in examples.rows()
+        ]
+        return typed.filter(valid)
+
+    def _count_actions(self, typed: pl.DataFrame) -> None:
+        for key, spelling, count in typed.group_by("action", "spelling", maintain_order=True).len().rows():
+            self._spellings[key, spelling] += count
+        if len({key for key, _ in self._spellings}) > MAX_ACTIONS + 1:
+            raise LogError(
+                f"column {self._roles['action']!r} holds over {MAX_ACTIONS} actions besides the control; "
+                "check --action, or group them"
+            )
+
+    def _name_actions(self) -> None:
+        spelled = {key: spelling for (key, spelling), _ in reversed(self._spellings.most_common())}
+        control, column = label(self.spec.control), self._roles["action"]
+        if control not in spelled:
+            raise LogError(
+                f"no control: no row has {column!r} = {self.spec.control!r}; it holds "
+                f"{sorted(spelled.values())!r:.200}. A gain is measured against rows that got no action"
+            )
+        if len(spelled) == 1:
+            raise LogError(f"every row of {column!r} is the control, so there is no action to measure")
+        keys = [control, *sorted(spelled.keys() - {control})]
+        self.actions = [spelled[key] for key in keys]
+        self._codes = {key: code for code, key in enumerate(keys)}
+        self.counts = np.bincount(
+            [self._codes[key] for key, _ in self._spellings], list(self._spellings.values())
+        )
+
+    def _coded(self, frame: pl.DataFrame) -> pl.DataFrame:
+        frame = frame.with_columns(pl.col("action").replace_strict(self._codes, return_dtype=pl.Int16))
+        if "rule" not in frame.columns:
+            return frame
+        choices = dict.fromkeys(("", NONE, "0", "no", "false"), 0)
+        if len(self.actions) == 2:
+            choices |= dict.fromkeys(("1", "yes", "true"), 1)
+        rule = (
+            pl.col("rule")
+            .fill_null("")
+            .replace_strict(choices | self._codes, default=-1, return_dtype=pl.Int16)
+        )
+        return frame.with_columns(rule)
+
+
+_REQUIRED = {
+    "action": 'name an action in every row, or pass --control "" if a blank means no action',
+    "outcome": "give a number or yes/no in every row, or add --blank-is-zero if a blank means no purchase",
+    "customer": "give a customer in every row",
+    "time": "give a time in every row, all spelled alike",
+}
