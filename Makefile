@@ -31,6 +31,17 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+.PHONY: kafka test-kafka demo-kafka
+
+kafka: install
+	$(BIN)/python -m tests.support.broker
+
+test-kafka: install
+	LIFTSTREAM_REQUIRE_SERVICES=1 $(ONE_THREAD) $(BIN)/pytest tests/kafka
+
+demo-kafka: install
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka_demo
+
 bench: .venv/installed-peers
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.speed
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from engine.cli import run
+from engine.cli import run, topics
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 
@@ -52,6 +52,7 @@ def liftstream() -> None:
 
 
 app.command()(run.run)
+app.command()(topics.topics)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Moves records to and from Kafka, through either of two client libraries."""

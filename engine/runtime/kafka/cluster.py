@@ -1,0 +1,123 @@
+"""A deployment's connection and topics: which it needs, creating them, and checking them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from connectors.kafka.clients import connect
+from connectors.kafka.interface import BrokerError, Client, Connection, Place, RefusedError
+from engine.core.config import Config
+from engine.core.deployment import Kafka
+from engine.errors import ConfigError, LiftstreamError
+
+# The engine trims the state topic itself, once a snapshot has made the records before it needless.
+KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+COMPACTED = {"cleanup.policy": "compact"}
+# Kafka compacts and deletes only closed segments, so short ones bound both disk and start-up time.
+SHORT_SEGMENTS = {"segment.ms": "600000", "segment.bytes": str(64 << 20)}
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    holds: str
+    partitions: int | None
+    """None where any count will do."""
+    settings: dict[str, str]
+
+
+class Cluster:
+    """Call `inspect` or `prepare` first: they find the partition count."""
+
+    def __init__(self, settings: Kafka, client: Client) -> None:
+        self.settings, self.client = settings, client
+        self.state_topic = f"{settings.group}.state"
+        self.rerouted_topic = f"{settings.group}.rerouted"
+        self.control = Place(f"{settings.group}.control", 0)
+        self.statistics = Place(f"{settings.group}.statistics", 0)
+        self.existing: dict[str, int] = {}
+
+    @property
+    def count(self) -> int:
+        """The deployment's partitions. Customers are placed by it, so it is fixed once state exists."""
+        known = (self.existing.get(name) for name in (self.state_topic, *self.settings.input_topics))
+        return next(filter(None, known), self.settings.partitions or 1)
+
+    def topics(self) -> list[Topic]:
+        topics = [
+            *(Topic(name, "events", self.count, {}) for name in self.settings.input_topics),
+            Topic(self.settings.decisions_topic, "decisions", None, {}),
+            Topic(self.settings.dead_letters, "records set aside", None, {}),
+            Topic(self.state_topic, "snapshots and journal", self.count, KEPT),
+            Topic(self.control.topic, "models, pin and pause", 1, COMPACTED),
+        ]
+        if self.count > 1:
+            topics.append(Topic(self.statistics.topic, "what partitions share", 1, COMPACTED))
+            topics.append(Topic(self.rerouted_topic, "misplaced events", self.count, {}))
+        return topics
+
+    def inspect(self) -> list[Topic]:
+        """Refuse topics that would lose state or misplace customers, and return those that are missing."""
+        self.existing = self.client.partition_counts()
+        if self.settings.partitions not in (None, self.count):
+            raise ConfigError(
+                f"kafka.partitions = {self.settings.partitions}, but the topics have {self.count}; "
+                "remove the key, or name new topics and a new group"
+            )
+        for topic in self.topics():
+            if topic.name in self.existing:
+                self._check(topic)
+        return [topic for topic in self.topics() if topic.name not in self.existing]
+
+    def prepare(self) -> list[Topic]:
+        """Create the missing topics and return them."""
+        missing = self.inspect()
+        for topic in missing:
+            settings = topic.settings and topic.settings | SHORT_SEGMENTS
+            self.client.create_topic(topic.name, topic.partitions or self.count, settings)
+        deadline = time.monotonic() + self.settings.timeout
+        while missing and self.inspect():
+            if time.monotonic() > deadline:
+                raise BrokerError("the new topics did not appear")
+            time.sleep(0.1)
+        return missing
+
+    def _check(self, topic: Topic) -> None:
+        if topic.partitions not in (None, self.existing[topic.name]):
+            raise LiftstreamError(
+                f"topic {topic.name} has {self.existing[topic.name]} partitions, not {topic.partitions}: "
+                "inputs and state must match, and their count cannot change; use topics of one size"
+            )
+        actual = self.client.topic_settings(topic.name) if topic.settings else {}
+        for key, wanted in topic.settings.items():
+            if actual[key] != wanted:
+                raise LiftstreamError(
+                    f"topic {topic.name} has {key}={actual[key]}, which would lose state; set it to {wanted}"
+                )
+
+
+@contextmanager
+def open_cluster(config: Config) -> Iterator[Cluster]:
+    """Connect for the length of a block. A Kafka error that escapes the block becomes one line."""
+    settings = config.kafka
+    if settings is None:
+        raise ConfigError("the config has no [kafka] table; add one")
+    connection = Connection(
+        settings.bootstrap_servers, settings.settings, settings.timeout, settings.session_timeout
+    )
+    with explained(settings), closing(connect(settings.client, connection)) as client:
+        yield Cluster(settings, client)
+
+
+@contextmanager
+def explained(settings: Kafka) -> Iterator[None]:
+    servers = settings.bootstrap_servers
+    try:
+        yield
+    except RefusedError as error:
+        raise LiftstreamError(f"cannot use Kafka at {servers}: {error}; check [kafka] and its ACLs") from None
+    except BrokerError as error:
+        raise LiftstreamError(
+            f"no answer from Kafka at {servers}: {error}; check that it runs, and [kafka.settings]"
+        ) from None
