@@ -23,6 +23,6 @@ def topics(
         state = "ok" if topic not in missing else "missing" if check else "created"
         partitions = cluster.existing.get(topic.name, topic.partitions or cluster.count)
         settings = "".join(f" {key}={value}" for key, value in topic.settings.items())
-        print(f"{topic.name:{width}}  {state:7}  {topic.holds:21}  partitions={partitions}{settings}")
+        print(f"{topic.name:{width}}  {state:7}  {topic.holds:25}  partitions={partitions}{settings}")
     if check and missing:
         raise LiftstreamError(f"{len(missing)} topics are missing; run again without --check to create them")

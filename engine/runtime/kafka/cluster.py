@@ -33,7 +33,7 @@ class Cluster:
     def __init__(self, settings: Kafka, client: Client) -> None:
         self.settings, self.client = settings, client
         self.state_topic = f"{settings.group}.state"
-        self.rerouted_topic = f"{settings.group}.rerouted"
+        self.inbox_topic = f"{settings.group}.inbox"
         self.control = Place(f"{settings.group}.control", 0)
         self.statistics = Place(f"{settings.group}.statistics", 0)
         self.existing: dict[str, int] = {}
@@ -50,11 +50,11 @@ class Cluster:
             Topic(self.settings.decisions_topic, "decisions", None, {}),
             Topic(self.settings.dead_letters, "records set aside", None, {}),
             Topic(self.state_topic, "snapshots and journal", self.count, KEPT),
+            Topic(self.inbox_topic, "rerouted events, erasures", self.count, {}),
             Topic(self.control.topic, "models, pin and pause", 1, COMPACTED),
         ]
         if self.count > 1:
             topics.append(Topic(self.statistics.topic, "what partitions share", 1, COMPACTED))
-            topics.append(Topic(self.rerouted_topic, "misplaced events", self.count, {}))
         return topics
 
     def inspect(self) -> list[Topic]:
