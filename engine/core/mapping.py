@@ -157,12 +157,12 @@ class EventMapping(Section):
         features = event.pop("features", None)
         if rule.type in _HAS_FEATURES:
             event["features"] = self._features(features, record, rule)
-        if self.time_unit and (count := _number(event.get("time"))) is not None:
+        if self.time_unit and (count := number_in(event.get("time"))) is not None:
             origin = self.time_origin.timestamp() if self.time_origin else 0.0
             event["time"] = origin + count * UNIT_SECONDS[self.time_unit]
         if rule.type != "outcome":
             event.pop("value", None)
-        elif (amount := _number(event.get("value"))) is not None:
+        elif (amount := number_in(event.get("value"))) is not None:
             event["value"] = amount * rule.value_scale
         elif event.get("value") is None and "value" in rule.fields:
             # Counting an order of unknown size as 1 would pass unnoticed.
@@ -178,14 +178,18 @@ class EventMapping(Section):
             if (value := find(record, paths)) is not None:
                 features[name] = value
         for name, markers in self.missing.items():
-            if name in features and (features[name] in markers or _number(features[name]) in markers):
+            if name in features and (features[name] in markers or number_in(features[name]) in markers):
                 features[name] = None
         return features
 
     @cached_property
     def _resolved(self) -> dict[str | None, list[Rule]]:
         """Rules by folded event name, each completed with the mapping's own paths."""
-        named: dict[str | None, list[Rule]] = {kind: [Rule(type=kind)] for kind in get_args(EventType)}
+        # Our own types may come in our own shape too, such as an erase among the team's events.
+        either = {name: [*paths, name] for name, paths in self.fields.items()}
+        named: dict[str | None, list[Rule]] = {
+            kind: [Rule(type=kind, fields=either)] for kind in get_args(EventType)
+        }
         named |= {_folded(name): rules for name, rules in self.events.items()}
         if self.unnamed is not None:
             named[None] = self.unnamed
@@ -218,7 +222,8 @@ def _folded(name: object) -> str:
     return str(name).strip().casefold()
 
 
-def _number(value: object) -> float | None:
+def number_in(value: object) -> float | None:
+    """The finite number that a value is or spells, if any."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:

@@ -10,14 +10,16 @@ from engine.core.config import Config, load_config
 from engine.errors import ConfigError
 
 SALT_VARIABLE = "LIFTSTREAM_SALT"
+_MAY_HOLD_SECRETS = ("customers", "kafka", "metrics")
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 
 
 def read_config(path: Path) -> Config:
-    """Load a config file. `${NAME}` in a string stands for that environment variable."""
+    """Load a config file. In the tables that may hold secrets, `${NAME}` stands for an environment variable."""
     try:
-        source = _expand(tomllib.loads(path.read_text(encoding="utf-8-sig")), key="")
-        return load_with_salt(source)
+        source = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        expanded = {table: _expand(source[table], table) for table in _MAY_HOLD_SECRETS if table in source}
+        return load_with_salt(source | expanded)
     except OSError as error:
         raise ConfigError(f"cannot read the config {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -51,7 +53,7 @@ def _expand(value: Any, key: str) -> Any:
         return os.environ[found[1]]
 
     if isinstance(value, dict):
-        return {name: _expand(item, f"{key}.{name}".lstrip(".")) for name, item in value.items()}
+        return {name: _expand(item, f"{key}.{name}") for name, item in value.items()}
     if isinstance(value, list):
         return [_expand(item, key) for item in value]
     return _VARIABLE.sub(lookup, value) if isinstance(value, str) else value

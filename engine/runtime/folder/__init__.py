@@ -1,0 +1,1 @@
+"""A deployment on one machine: events in files or pipes, state in a folder."""
