@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from engine.cli import run, topics
+from engine.cli import controls, models, run, status, topics
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 
@@ -24,23 +24,23 @@ class _Commands(TyperGroup):
         except LiftstreamError as error:
             _fail(str(error))
         except KeyboardInterrupt:
-            _fail("interrupted; whatever was committed is kept", status=128 + signal.SIGINT)
+            _fail("interrupted; whatever was committed is kept", code=128 + signal.SIGINT)
         except MemoryError:
             _fail("out of memory; whatever was committed is kept")
         except BrokenPipeError:
-            _fail("the program reading the output closed its pipe", status=128 + signal.SIGPIPE)
+            _fail("the program reading the output closed its pipe", code=128 + signal.SIGPIPE)
         except OSError as error:
             _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error))
 
 
-def _fail(message: str, status: int = 1) -> NoReturn:
+def _fail(message: str, code: int = 1) -> NoReturn:
     print("liftstream:", logs.printable(message), file=sys.stderr)
     try:
         sys.stdout.flush()
     except OSError:
         # Python would try again on its way out, and complain a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    raise SystemExit(status)
+    raise SystemExit(code)
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -52,6 +52,12 @@ def liftstream() -> None:
 
 
 app.command()(run.run)
+app.command()(status.status)
+app.command()(status.explain)
+app.command()(controls.pause)
+app.command()(controls.resume)
+app.command()(controls.erase)
+app.command()(models.models)
 app.command()(topics.topics)
 
 

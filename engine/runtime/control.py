@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
     Rows = np.ndarray[Any, Any]
 
+KEPT_BUNDLES = 10
+KEPT_REFUSALS = 100
+
 
 @dataclass(frozen=True)
 class ModelHistory:
@@ -34,6 +37,13 @@ class ModelHistory:
     @property
     def next_version(self) -> int:
         return max((record.version for record in self.records), default=0) + 1
+
+    @property
+    def outdated(self) -> list[int]:
+        """Versions to delete: all but the wanted bundle, the newest bundles and the newest other verdicts."""
+        others = [record.version for record in self.records if record.result != "promoted"]
+        kept = {self.wanted, *self.promoted[-KEPT_BUNDLES:], *others[-KEPT_REFUSALS:]}
+        return [record.version for record in self.records if record.version not in kept]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 Request and result pass through unnamed temporary files: a kill leaves nobody's data behind.
 """
 
+import os
 import signal
 import subprocess
 import sys
@@ -10,12 +11,16 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import IO, Any, Literal
+from typing import IO, TYPE_CHECKING, Any, Literal
 
 import orjson
 
 from engine.core.config import Config
-from engine.runtime.config_file import storable_source
+from engine.runtime.config_file import SALT_VARIABLE, storable_source
+
+if TYPE_CHECKING:
+    from engine.core.learner import Learner
+    from engine.runtime.control import Rows
 
 Result = Literal["promoted", "refused", "failed"]
 LONGEST_JOB_SECONDS = 3600.0
@@ -31,6 +36,16 @@ class JobRequest:
     bundle: bytes
     changed_at: float
     version: int
+
+
+def job_request(config: Config, learner: "Learner", version: int, rows: "Rows | None" = None) -> JobRequest:
+    """A request to refine on `rows`, by default the learner's experience."""
+    from engine.core.rows import pack_rows
+    from engine.core.schema import Schema
+
+    packed = pack_rows(Schema(config), learner.experience.rows() if rows is None else rows)
+    live = learner.bundle.to_bytes() if learner.bundle else b""
+    return JobRequest(config, packed, live, learner.changed_at, version)
 
 
 @dataclass(frozen=True)
@@ -71,6 +86,7 @@ class Job:
                 stdout=self._chatter,
                 stderr=self._chatter,
                 pass_fds=descriptors,
+                env={**os.environ, SALT_VARIABLE: request.config.customers.salt},
                 # Ctrl-C is for the worker, which then cancels the job without recording a failure.
                 start_new_session=True,
             )
@@ -96,8 +112,12 @@ class Job:
         return ModelRecord(self._version, result, verdict, self._cause, time.time(), seconds, bundle)
 
     def wait(self) -> ModelRecord:
-        while (record := self.poll(wait_seconds=1.0)) is None:
-            pass
+        try:
+            while (record := self.poll(wait_seconds=1.0)) is None:
+                pass
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
         return record
 
     def cancel(self) -> None:

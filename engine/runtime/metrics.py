@@ -3,13 +3,18 @@
 A worker calls `record_step` after each commit, `record_state` every few seconds, and `health.beat()` always.
 """
 
+import math
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from engine.core.config import Config
+from engine.core.inspection import describe
+from engine.core.tally import GROUPS, MOMENTS, Tally, merge_tallies
+from engine.evaluate.lift import holdout_lift
 from engine.runtime.health import Health, serve
 from engine.runtime.jobs import ModelRecord, Result
 
@@ -45,6 +50,8 @@ class Monitor:
         self.refinements = counter("refinements", "Refinement jobs ended.", "result")
         self.drifts = counter("drifts", "Changes in customers' response detected.")
         self.rebalances = counter("rebalances", "Changes to this worker's Kafka partitions.")
+        self.rerouted = counter("rerouted_events", "Kafka events sent on to their customer's partition.")
+        self.partition_failures = counter("partition_failures", "Kafka partitions restored after an error.")
         self.latency = Histogram(
             "liftstream_batch_latency_seconds",
             "Time from reading a batch of events to committing its decisions.",
@@ -68,6 +75,9 @@ class Monitor:
         self.refining = gauge("refinement_running", "1 while this worker runs a refinement job.")
         self.refinement_seconds = gauge("refinement_duration_seconds", "How long the last job took.")
 
+        self._drifts_seen: int | None = None
+        self._model_made_at = time.time()
+        self.model_age.set_function(lambda: time.time() - self._model_made_at)
         self.holdout_share.set(config.holdout.share)
         for result in get_args(Result):
             self.refinements.labels(result)
@@ -80,10 +90,37 @@ class Monitor:
         """Count a committed step. `unreadable` is the records set aside before they became events."""
         self.latency.observe(seconds)
         self.bad.inc(unreadable + len(batch.rejected))
+        summary = step.summary()
+        for labels, count in summary.decisions.items():
+            self.decisions.labels(*labels).inc(count)
+        for labels, count in summary.blocked.items():
+            self.blocked.labels(*labels).inc(count)
+        for action, money in summary.spend.items():
+            self.spend.labels(action).inc(money)
+        for problem, count in batch.counts.items():
+            self.feature_problems.labels(problem).inc(count)
+        self.explored.inc(summary.explored)
+        self.outcomes.inc(step.counts["outcomes"])
+        self.late.inc(step.counts["late"])
+        self.duplicates.inc(step.counts["duplicates"])
+        self.settled.inc(len(step.settled))
 
     def record_state(self, partitions: "Sequence[Partition]", learner: "Learner", now: float | None) -> None:
         """Set the gauges that describe state. `now` is the wall clock, or None in a replay."""
         self.model_version.set(learner.model_version)
+        # Drifts from before this process started are not news.
+        if self._drifts_seen is not None:
+            self.drifts.inc(max(0, learner.drifts - self._drifts_seen))
+        self._drifts_seen = learner.drifts
+        self.open_decisions.set(0)
+        self.customers.set(0)
+        for gauge in (self.budget_limit, self.budget_spent, self.lift, self.group_customers):
+            gauge.clear()
+        started = [partition.watermark for partition in partitions if math.isfinite(partition.watermark)]
+        self.watermark_delay.set(max(0.0, now - min(started)) if now is not None and started else 0.0)
+        if partitions:
+            self._record_holdings(describe(partitions, learner))
+            self._record_lift(merge_tallies([partition.tally for partition in partitions]))
 
     def record_model(self, made_at: float) -> None:
         """Note when the bundle now served was made."""
@@ -92,6 +129,23 @@ class Monitor:
     def record_refinement(self, record: ModelRecord) -> None:
         self.refinements.labels(record.result).inc()
         self.refinement_seconds.set(record.seconds)
+
+    def _record_holdings(self, figures: dict[str, Any]) -> None:
+        self.open_decisions.set(figures["open_decisions"])
+        self.customers.set(figures["customers"])
+        for budget in figures["budgets"]:
+            self.budget_limit.labels(budget["name"]).set(budget["limit"])
+            self.budget_spent.labels(budget["name"]).set(budget["spent"])
+
+    def _record_lift(self, tally: Tally) -> None:
+        for place, group in enumerate(GROUPS):
+            # The last phase only, as the lift and the holdout's target share are the current phase's.
+            self.group_customers.labels(group).set(
+                tally.sums[-1:, place, :, MOMENTS.index("customers")].sum()
+            )
+        if (lift := holdout_lift(tally)) is not None:
+            for bound in ("estimate", "low", "high"):
+                self.lift.labels(bound).set(getattr(lift, bound))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"liftstream_{name}_total", meaning, labels, registry=self.registry)

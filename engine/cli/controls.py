@@ -1,0 +1,35 @@
+"""`liftstream pause`, `resume` and `erase`: an operator's orders, which need no restart."""
+
+from typing import Annotated
+
+import typer
+
+from engine.cli.options import OptionalConfigPath, StatePath, open_deployment
+from engine.errors import LiftstreamError
+
+
+def pause(config_path: OptionalConfigPath = None, state: StatePath = None) -> None:
+    """Contact nobody until `resume`: every trigger gets `none`. Outcomes are still learned."""
+    with open_deployment(config_path, state) as deployment:
+        deployment.set_paused(True)
+    print("Paused: every trigger gets `none` until `liftstream resume`.")
+
+
+def resume(config_path: OptionalConfigPath = None, state: StatePath = None) -> None:
+    """End a pause."""
+    with open_deployment(config_path, state) as deployment:
+        deployment.set_paused(False)
+    print("Resumed.")
+
+
+def erase(
+    customer_id: Annotated[str, typer.Argument(metavar="CUSTOMER", help="The id, as events spell it.")],
+    config_path: OptionalConfigPath = None,
+    state: StatePath = None,
+) -> None:
+    """Remove a person from state, decisions, experience and dead letters. They are not contacted again."""
+    if not customer_id.strip() or not customer_id.isprintable():
+        raise LiftstreamError(f"{customer_id!r} is not a customer id")
+    with open_deployment(config_path, state) as deployment:
+        deployment.erase(customer_id)
+    print("Erased. Only a hashed opt-out is kept.")

@@ -1,0 +1,40 @@
+"""Interleaves several inputs by event time, keeping each input's own order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from engine.core.events import event_time
+from engine.core.mapping import EventMapping
+from engine.runtime.records import parse_records
+
+
+def record_times(records: Sequence[bytes], mapping: EventMapping | None) -> list[float]:
+    """Each record's event time in seconds; NaN for a bad record or one that gives no event."""
+    parsed = parse_records(records, mapping, str)
+    times = [np.nan] * len(records)
+    for event, origin in zip(parsed.events, parsed.origins, strict=True):
+        if isinstance(event, dict):
+            times[origin] = event_time(event.get("time"))
+    return times
+
+
+def merge_order(times: Sequence[Sequence[float]], awaited: Sequence[bool]) -> list[int]:
+    """Which input to take each next record from, given the times of the records at hand.
+
+    An awaited input has more to come, so the order ends where its next records could change it. The whole
+    order is therefore the same however many records were at hand. Ties go to the earlier input.
+    """
+    keys = [_keys(own)[: -1 if more else None] for own, more in zip(times, awaited, strict=True)]
+    inputs = np.repeat(np.arange(len(keys)), [len(own) for own in keys])
+    order = inputs[np.argsort(np.concatenate(keys), kind="stable")]
+    ends = [np.flatnonzero(order == number).max(initial=-1) + 1 for number in np.flatnonzero(awaited)]
+    merged: list[int] = order[: min(ends, default=None)].tolist()
+    return merged
+
+
+def _keys(times: Sequence[float]) -> np.ndarray[tuple[int, ...], np.dtype[np.float64]]:
+    own = np.array(times, np.float64)
+    # Taking the earlier of two neighbours keeps one wild time from holding up the rest of its input.
+    own[:-1] = np.where(own[1:] < own[:-1], own[1:], own[:-1])
+    return np.maximum.accumulate(np.nan_to_num(own, nan=-np.inf))
