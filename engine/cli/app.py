@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from engine.cli import controls, models, run, status, topics
+from engine.cli import controls, models, report, run, status, topics
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 
@@ -58,6 +58,8 @@ app.command()(controls.pause)
 app.command()(controls.resume)
 app.command()(controls.erase)
 app.command()(models.models)
+app.command()(report.report)
+app.command()(report.power)
 app.command()(topics.topics)
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from engine.evaluate.interval import Interval
+
 Array = NDArray[Any]
 
 # Customers are hashed into this many groups. Groups are independent when customers are, so their
@@ -22,19 +24,6 @@ class Method(StrEnum):
     DOUBLY_ROBUST = "doubly_robust"
     SELF_NORMALISED = "self_normalised"
     IPS = "ips"
-
-
-@dataclass(frozen=True)
-class Interval:
-    estimate: float
-    low: float
-    high: float
-
-    def scaled(self, factor: float) -> "Interval":
-        return Interval(self.estimate * factor, self.low * factor, self.high * factor)
-
-    def as_dict(self) -> dict[str, float]:
-        return {"estimate": self.estimate, "low": self.low, "high": self.high}
 
 
 @dataclass(frozen=True)
@@ -58,8 +47,7 @@ class Estimate:
         # When a few large orders or weights make up the variance, it is itself poorly known.
         # Satterthwaite's degrees of freedom widen the interval to match.
         freedom = 2 / np.square(squares / squares.sum()).sum()
-        margin = float(stdtrit(freedom, 0.975)) * self.error
-        return Interval(self.value, self.value - margin, self.value + margin)
+        return Interval.around(self.value, float(stdtrit(freedom, 0.975)) * self.error)
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from engine.errors import LiftstreamError
-from engine.evaluate.estimators import Interval
-
-Tone = Literal["good", "bad", "unclear"]
+from engine.evaluate.interval import Interval, Tone, signed
 
 
 @dataclass(frozen=True)
@@ -85,6 +80,9 @@ class Page:
     notes: Sequence[str] = ()
 
     def html(self) -> str:
+        # Workers import this module for their lift gauge, and never render.
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
         templates = Environment(
             loader=PackageLoader("engine.evaluate"),
             autoescape=True,
@@ -93,7 +91,7 @@ class Page:
             lstrip_blocks=True,
         )
         templates.globals.update(Bars=Bars, Lines=Lines, isinstance=isinstance)
-        templates.filters.update(signed=signed, span=span, tone=tone_of)
+        templates.filters.update(signed=signed)
         return templates.get_template("page.html").render(page=self)
 
     def write(self, path: Path) -> None:
@@ -125,18 +123,3 @@ class Axis:
         step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= rough)
         steps = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
         return {count * step: f"{count * step:,.12g}" for count in steps}
-
-
-def signed(value: float) -> str:
-    """Three significant digits, a sign, and never an exponent."""
-    if abs(value) < 1e-9:
-        return "0"
-    return f"{value:+,.{min(6, max(0, 2 - math.floor(math.log10(abs(value)))))}f}"
-
-
-def span(value: Interval) -> str:
-    return "" if value.low == value.high else f"{signed(value.low)} to {signed(value.high)}"
-
-
-def tone_of(value: Interval) -> Tone:
-    return "good" if value.low > 0 else "bad" if value.high < 0 else "unclear"

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from engine.evaluate.estimators import Array, Evidence, Method, gain_of, one_hot
+from engine.evaluate.estimators import Array, Evidence, gain_of, one_hot
+from engine.evaluate.interval import entry_of
 
 CURVE_POINTS = 50
 
@@ -80,7 +81,7 @@ def rank_quality(evidence: Evidence, action: int, score: Array) -> dict[str, Any
 
 
 def calibration(evidence: Evidence, action: int, score: Array) -> list[dict[str, Any]]:
-    """Predicted against measured effect by decile of the score, best first. None marks "not estimable"."""
+    """Predicted against measured effect by decile of the score, best first."""
     decile = (_places(score) * 10).astype(int)
     return [
         {"predicted": float(score[rows].mean()), "measured": _effect(evidence[rows], action)}
@@ -93,7 +94,6 @@ def _places(score: Array) -> Array:
     return np.argsort(np.argsort(-score, kind="stable")) / len(score)
 
 
-def _effect(evidence: Evidence, action: int) -> dict[str, float] | None:
+def _effect(evidence: Evidence, action: int) -> dict[str, Any]:
     policy = one_hot(np.full(len(evidence.action), action), evidence.predicted.shape[1])
-    effect = gain_of(evidence, policy, Method.DOUBLY_ROBUST)
-    return effect.as_dict() if effect else None
+    return entry_of(gain_of(evidence, policy))

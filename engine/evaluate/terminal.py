@@ -5,7 +5,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from engine.evaluate.page import Bars, Grid, Page, signed, span
+from engine.evaluate.interval import signed
+from engine.evaluate.page import Bars, Grid, Page
 
 _COLOURS = {"good": "bold green", "bad": "bold red", "unclear": "bold"}
 
@@ -34,7 +35,7 @@ def plain(text: str, style: str = "") -> Text:
 def _as_grid(bars: Bars) -> Grid:
     rows = []
     for row in bars.rows:
-        value = (signed(row.value.estimate), span(row.value)) if row.value else ("not estimable", "")
+        value = (signed(row.value.estimate), row.value.span) if row.value else ("not estimable", "")
         rows.append([row.label, *value, *row.cells])
     return Grid([*bars.columns[:2], "95% interval", *bars.columns[2:]], rows)
 
