@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
+from traceback import walk_tb
 from typing import Any
 
 from kafka import (
@@ -51,8 +52,14 @@ def _naming_the_cause() -> Iterator[None]:
         yield
     except BrokerError:
         causes = [arg for record in heard.buffer for arg in record.args or () if isinstance(arg, Exception)]
-        for cause in causes[:1]:
-            raise (RefusedError if isinstance(cause, _REFUSALS) else BrokerError)(str(cause)) from cause
+        if refusal := next((cause for cause in causes if isinstance(cause, _REFUSALS)), None):
+            raise RefusedError(str(refusal)) from refusal
+        # A broker hangs up right after refusing a login, and the library may notice the hang-up first.
+        frames = [frame for cause in causes for frame, _ in walk_tb(cause.__traceback__)]
+        if any(frame.f_code.co_name == "_sasl_authenticate" for frame in frames):
+            raise RefusedError("the broker closed the connection during authentication") from None
+        if causes:
+            raise BrokerError(str(causes[0])) from causes[0]
         raise
     finally:
         logger.propagate = True
