@@ -6,6 +6,7 @@ import io
 import os
 import select
 import stat
+import tempfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,6 +18,9 @@ from xxhash import xxh3_64_hexdigest
 STANDARD_STREAM = Path("-")
 CHUNK_BYTES = 1 << 20
 BUFFER_BYTES = 16 << 20
+# A pipe that held this much has a writer waiting for room, so it is given a moment to fill again.
+FULL_PIPE_BYTES = 1 << 15
+REFILL_SECONDS = 0.005
 
 # Where a line starts, its length and its digest: enough to know it again, too little to read it.
 Landmark = tuple[int, int, str]
@@ -46,24 +50,30 @@ class LineReader:
         self._raw = io.FileIO(0, closefd=False) if standard else io.FileIO(path)
         self.is_stream = standard or not stat.S_ISREG(os.fstat(self._raw.fileno()).st_mode)
         self._file = gzip.GzipFile(fileobj=self._raw) if path.suffix.lower() == ".gz" else self._raw
+        self._spool: io.BufferedRandom | None = None
+        self._patience = 0.0
         self._start_at(Bookmark())
 
     def resume(self, bookmark: Bookmark) -> bool:
-        """Go on from a bookmark, unless the file no longer holds the lines that it was made on."""
-        if self.is_stream:
-            self._start_at(Bookmark(lines=bookmark.lines))
-            return True
-        landmarks = filter(None, (bookmark.first, bookmark.last))
-        same = all(xxh3_64_hexdigest(self._read(size, at)) == digest for at, size, digest in landmarks)
+        """Go on from a bookmark if the input holds the lines that it was made on, or else from the start.
+
+        On a pipe, call it once at most. It waits for the first line and, if that is the same, for the rest.
+        """
+        same = self.begins_like(bookmark) and self._holds(bookmark.last, bookmark.offset)
         self._start_at(bookmark if same else Bookmark())
         self._read(0, at=self.bookmark.offset)
         return same
+
+    def begins_like(self, bookmark: Bookmark) -> bool:
+        """Whether the first line is the bookmark's. Call `resume` afterwards."""
+        return self._holds(bookmark.first, None)
 
     def peek(self, limit: int) -> list[bytes]:
         """Up to `limit` lines, without waiting for more to be written."""
         while len(self._lines) < limit and self._buffered_bytes() < BUFFER_BYTES and self._readable():
             chunk = self._read(CHUNK_BYTES)
             self.at_end = not chunk
+            self._patience = REFILL_SECONDS if len(chunk) >= FULL_PIPE_BYTES else 0.0
             if self.at_end:
                 self._take_last_line()
                 break
@@ -107,6 +117,8 @@ class LineReader:
     def close(self) -> None:
         self._file.close()
         self._raw.close()
+        if self._spool:
+            self._spool.close()
 
     def _start_at(self, bookmark: Bookmark) -> None:
         self.bookmark, self.at_end = bookmark, False
@@ -116,14 +128,37 @@ class LineReader:
         self._partial, self._dropped_bytes = b"", 0
         self._unterminated_at = bookmark.offset if bookmark.unterminated else -1
 
+    def _holds(self, landmark: Landmark | None, needed_bytes: int | None) -> bool:
+        if landmark is None:
+            return True
+        if self.is_stream:
+            self._read_ahead(needed_bytes)
+        at, size, digest = landmark
+        return xxh3_64_hexdigest(self._read(size, at)) == digest
+
+    def _read_ahead(self, size: int | None) -> None:
+        """Copy a pipe's first `size` bytes, or its first line, to a file from which they can be read again."""
+        self._spool = spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
+        while spool.seek(0, os.SEEK_END) < (size or self._max_line_bytes):
+            chunk = self._file.read(CHUNK_BYTES)
+            spool.write(chunk)
+            if not chunk or (size is None and b"\n" in chunk):
+                return
+
     def _readable(self) -> bool:
-        return not self.is_stream or (not self.at_end and bool(select.select([self], [], [], 0)[0]))
+        if self._spool and not self._spool.peek(1):
+            self._spool.close()
+            self._spool = None
+        if not self.is_stream or self._spool:
+            return True
+        return not self.at_end and bool(select.select([self], [], [], self._patience)[0])
 
     def _read(self, size: int, at: int | None = None) -> bytes:
+        source = self._spool or self._file
         try:
-            if at is not None:
-                self._file.seek(at)
-            return self._file.read(size)
+            if at is not None and (self._spool or not self.is_stream):
+                source.seek(at)
+            return source.read(size)
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise OSError(f"{self.path} is not a whole gzip file: {error}") from None
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from engine.cli import controls, models, report, run, status, topics
+from engine.cli import controls, models, report, run, setup, status, topics
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 
@@ -51,6 +51,8 @@ def liftstream() -> None:
     """Pick the marketing action that adds the most profit, and learn from what follows."""
 
 
+app.command()(setup.init)
+app.command()(setup.check)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(status.explain)

@@ -15,7 +15,7 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
 
 
 def read_config(path: Path) -> Config:
-    """Load a config file. In the tables that may hold secrets, `${NAME}` stands for an environment variable."""
+    """Load a config file. In tables that may hold secrets, `${NAME}` stands for an environment variable."""
     try:
         source = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         expanded = {table: _expand(source[table], table) for table in _MAY_HOLD_SECRETS if table in source}

@@ -21,6 +21,10 @@ class Parsed:
     origins: Sequence[int]
     rejected: list[tuple[int, str]]
 
+    def refused(self, bad_events: list[tuple[int, str]]) -> list[tuple[int, str]]:
+        """Every refusal by record index, in order, given the decoder's by event index."""
+        return sorted([*self.rejected, *((self.origins[at], reason) for at, reason in bad_events)])
+
 
 def parse_records(
     records: Sequence[bytes], mapping: EventMapping | None, position: Callable[[int], str]
@@ -72,6 +76,8 @@ def parse_json(record: bytes) -> Any:
     """One JSON value, within the limits on size and nesting. Raises ValueError with the reason."""
     if len(record) > MAX_RECORD_BYTES:
         raise ValueError(f"the record is longer than the limit of {MAX_RECORD_BYTES:,} bytes")
+    if record.strip() in (b"{", b"["):
+        raise ValueError("JSON spread over several lines; write one record a line, as `jq -c` does")
     try:
         return orjson.loads(record)
     except orjson.JSONDecodeError as problem:

@@ -175,7 +175,7 @@ def _action_tables(events: list[Record]) -> Iterator[str]:
     )
     for action in named or ["email"]:
         yield (
-            f"[actions.{_key(action)}]  # CHECK: one table for each thing that you can do; `none` always exists\n"
+            f"[actions.{_key(action)}]  # CHECK: one table for each thing that you can do\n"
             "cost = 0.10  # CHECK: per contact, in the currency of the outcomes\n"
             '# channel = "email"\n'
             "# requires_consent = true  # then only customers with a consent event are contacted\n"

@@ -2,13 +2,17 @@
 
 import fcntl
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from engine.errors import StateError
+from engine.runtime.folder.store import Store
 
 Role = Literal["worker", "refinement"]
 RETRY_SECONDS = 0.05
+# `status` holds the worker's lock for an instant, to see whether it is free.
+CLAIM_SECONDS = 0.5
 
 
 def take_lock(folder: Path, role: Role, wait_seconds: float = 0.0) -> BinaryIO | None:
@@ -28,6 +32,24 @@ def take_lock(folder: Path, role: Role, wait_seconds: float = 0.0) -> BinaryIO |
             time.sleep(RETRY_SECONDS)
         else:
             return lock
+
+
+def claim_folder(folder: Path) -> BinaryIO:
+    """Take the worker's lock, and make the folder and an empty database if they are new."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise StateError(f"cannot make the state folder {folder}: {error.strerror}") from None
+    lock = take_lock(folder, "worker", CLAIM_SECONDS)
+    if lock is None:
+        raise StateError(
+            f"state folder {folder} is in use by another process; stop it, or name another --state"
+        )
+    with ExitStack() as on_error:
+        on_error.enter_context(lock)
+        Store.create_if_new(folder)
+        on_error.pop_all()
+    return lock
 
 
 def is_locked(folder: Path, role: Role) -> bool:

@@ -21,12 +21,13 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"Lift")
 DATABASE = "state.sqlite"
 # Written once the database exists, so that losing the database cannot pass for a first run.
-MARKER = "README.txt"
+MARKER = "LIFTSTREAM.txt"
 PIECE_BYTES = 64 << 20
 BUSY_SECONDS = 120.0
 
 EntryKind = Literal["step", "bundle"]
-RequestKind = Literal["erase", "warm"]
+# Work for whoever holds the worker's lock. An erasure becomes a scrub once the state has forgotten the person.
+RequestKind = Literal["erase", "warm", "scrub"]
 
 _TABLES = f"""
 PRAGMA page_size = 32768;
@@ -54,7 +55,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if not (folder / DATABASE).exists():
-            if (folder / MARKER).exists():
+            if self.exists_in(folder):
                 raise self.damaged(f"{DATABASE} is missing")
             raise StateError(f"{folder} holds no state; `liftstream run` or `refine --table` creates it")
         with _explained(self.folder):
@@ -75,9 +76,13 @@ class Store:
                 self._pragma(setting)
 
     @staticmethod
+    def exists_in(folder: Path) -> bool:
+        return (folder / MARKER).exists()
+
+    @staticmethod
     def create_if_new(folder: Path) -> None:
         """Make an empty database, whole or not at all. The caller holds the worker's lock."""
-        if (folder / MARKER).exists():
+        if Store.exists_in(folder):
             return
         if not (folder / DATABASE).exists():
             draft = folder / f"{DATABASE}.new"
@@ -119,6 +124,13 @@ class Store:
     def put_value(self, name: str, value: object) -> None:
         self.put_blob(name, orjson.dumps(value, default=str, option=orjson.OPT_SERIALIZE_NUMPY))
 
+    def values(self, prefix: str) -> list[Any]:
+        """Every value whose name starts with `prefix`, in order of name."""
+        names = self._db.execute(
+            "SELECT DISTINCT name FROM blobs WHERE name GLOB ? ORDER BY name", (f"{prefix}*",)
+        )
+        return [self.value(name) for (name,) in names.fetchall()]
+
     def journal(self) -> Iterator[tuple[EntryKind, bytes]]:
         for kind, *sealed in self._db.execute("SELECT kind, checksum, data FROM journal ORDER BY id"):
             yield kind, self._verified(*sealed)
@@ -139,17 +151,29 @@ class Store:
         summary = orjson.dumps(record.summary())
         self._db.execute("INSERT INTO models VALUES (?, ?, ?)", (record.version, *_sealed(summary)))
         self.put_blob(f"bundle {record.version}", record.bundle)
+        for version in self.models().outdated:
+            self._db.execute("DELETE FROM models WHERE version = ?", (version,))
+            self.put_blob(f"bundle {version}", b"")
+
+    def bundle(self, version: int) -> bytes:
+        """No bytes for version 0, which is the online learner on its own."""
+        data = self.blob(f"bundle {version}")
+        if version and not data:
+            raise self.damaged(f"bundle {version} is missing")
+        return data
 
     def requests(self) -> list[tuple[int, RequestKind, bytes]]:
         rows = self._db.execute("SELECT id, kind, checksum, data FROM requests ORDER BY id")
         return [(number, kind, self._verified(*sealed)) for number, kind, *sealed in rows]
 
-    def add_request(self, kind: RequestKind, data: bytes) -> int:
-        added = self._db.execute("INSERT INTO requests VALUES (NULL, ?, ?, ?)", (kind, *_sealed(data)))
+    def add_request(self, kind: RequestKind, data: bytes = b"", replacing: int | None = None) -> int:
+        added = self._db.execute(
+            "REPLACE INTO requests VALUES (?, ?, ?, ?)", (replacing, kind, *_sealed(data))
+        )
         return added.lastrowid or 0
 
-    def drop_requests(self, up_to: int) -> None:
-        self._db.execute("DELETE FROM requests WHERE id <= ?", (up_to,))
+    def drop_request(self, number: int) -> None:
+        self._db.execute("DELETE FROM requests WHERE id = ?", (number,))
 
     def changed_by_others(self) -> int:
         """A number that changes whenever another process commits. Needs no transaction."""
