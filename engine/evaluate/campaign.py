@@ -66,7 +66,11 @@ class Campaign:
     def _piece(self, frame: pl.DataFrame) -> Piece:
         x, customer, action = self._matrix(frame), _customers(frame), frame["action"].to_numpy()
         if self.design == "logged":
-            return Piece(frame, x, customer, frame["propensity"].to_numpy(), None)
+            propensity = frame["propensity"].to_numpy()
+            if len(self.table.actions) > 2:
+                return Piece(frame, x, customer, propensity, None)
+            both = np.where(action[:, None] == (0, 1), propensity[:, None], 1 - propensity[:, None])
+            return Piece(frame, x, customer, propensity, both)
         shares = self.table.counts / self.table.rows
         probabilities = np.tile(shares, (len(frame), 1))
         if self._assignment:

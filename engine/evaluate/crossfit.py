@@ -17,11 +17,17 @@ Predictor = Callable[[Array], Array]
 class CrossFit:
     """One model per fold of customers, each trained on the other folds."""
 
-    def __init__(self, customer: Array, fit: Callable[[Array], Predictor], folds: int = FOLDS) -> None:
+    def __init__(
+        self,
+        customer: Array,
+        fit: Callable[[Array], Predictor],
+        folds: int = FOLDS,
+        max_rows: int = MAX_TRAINING_ROWS,
+    ) -> None:
         """`fit` takes the indexes of the training rows, and gives a map from inputs to (rows, actions)."""
         self._folds = folds
         fold = self._fold(customer)
-        self._models = [fit(_at_most(np.flatnonzero(fold != number))) for number in range(folds)]
+        self._models = [fit(_at_most(np.flatnonzero(fold != number), max_rows)) for number in range(folds)]
 
     def predict(self, x: Array, customer: Array) -> Array:
         fold = self._fold(customer)
@@ -83,5 +89,5 @@ def _boost(x: Array, y: Array, categorical: list[int], settings: dict[str, Any])
     return lambda new: np.asarray(booster.predict(new, num_threads=1))
 
 
-def _at_most(rows: Array) -> Array:
-    return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), MAX_TRAINING_ROWS)).astype(int))
+def _at_most(rows: Array, limit: int) -> Array:
+    return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), limit)).astype(int))

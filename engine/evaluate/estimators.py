@@ -63,6 +63,10 @@ class Evidence:
     def __getitem__(self, rows: Array) -> "Evidence":
         return Evidence(**{name: column[rows] for name, column in vars(self).items()})
 
+    @classmethod
+    def joined(cls, parts: "list[Evidence]") -> "Evidence":
+        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
+
 
 def group_sums(customer: Array, values: Array) -> Array:
     """Sum the values by group. `customer` holds well-mixed 64-bit hashes."""
@@ -85,8 +89,16 @@ class GainSums:
 
     def add(self, evidence: Evidence, policy: Array) -> None:
         """`policy` is (rows, actions): the probability with which it takes each action."""
+        chance = policy[np.arange(len(evidence.action)), evidence.action]
+        self._add(evidence, policy, chance / evidence.propensity)
+
+    def add_logged(self, evidence: Evidence) -> None:
+        """Add the rows for the policy that logged them, whose own rewards need no weights."""
+        taken = one_hot(evidence.action, evidence.predicted.shape[1])
+        self._add(evidence, taken, np.ones(len(taken)))
+
+    def _add(self, evidence: Evidence, policy: Array, weight: Array) -> None:
         taken = np.arange(len(evidence.action)), evidence.action
-        weight = policy[taken] / evidence.propensity
         control_weight = (evidence.action == 0) / evidence.propensity
         modelled = np.einsum("ra,ra->r", policy, evidence.predicted - evidence.predicted[:, :1])
         robust = modelled + (weight - control_weight) * (evidence.reward - evidence.predicted[taken])

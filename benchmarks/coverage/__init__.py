@@ -1,0 +1,1 @@
+"""How often the intervals of `backtest` and `report` hold a truth that is known."""
