@@ -31,19 +31,33 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.PHONY: kafka test-kafka demo-kafka
+.PHONY: kafka test-kafka test-kafka-full demo-kafka bench-kafka-sharing
 
 kafka: install
 	$(BIN)/python -m tests.support.broker
 
 test-kafka: install
-	LIFTSTREAM_REQUIRE_SERVICES=1 $(ONE_THREAD) $(BIN)/pytest tests/kafka
+	LIFTSTREAM_REQUIRE_SERVICES=1 $(ONE_THREAD) $(BIN)/pytest tests/kafka tests/deploy
+
+test-kafka-full: install
+	LIFTSTREAM_REQUIRE_SERVICES=1 LIFTSTREAM_FULL_FAULTS=1 $(ONE_THREAD) $(BIN)/pytest -s tests/kafka/test_faults.py
 
 demo-kafka: install
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka_demo
 
-bench: .venv/installed-peers
+bench-kafka-sharing: install
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka_sharing
+
+# Quix Streams pins an older confluent-kafka, so it gets an environment of its own.
+.venv/installed-quix: .venv/installed
+	$(BIN)/python -m venv .venv/quix
+	.venv/quix/bin/python -m pip install quixstreams==3.28.1
+	touch $@
+
+bench: .venv/installed-peers .venv/installed-quix
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.speed
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.pacing
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka_speed
 
 bench-quality: .venv/installed-peers
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.quality table

@@ -9,7 +9,7 @@ from connectors.kafka.clients import connect, key_hash
 from connectors.kafka.interface import EARLIEST, BrokerError, Connection, Place, RefusedError
 from engine.runtime.kafka.chunks import read_until
 from tests.support.broker import PASSWORD, USER
-from tests.support.topics import wait_until
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_members_share_the_partitions_and_a_leaver_hands_its_own_over(client, pl
         wait_until(lambda: stays.poll(0.1) == {0, 1})
 
 
-def secure_connection(broker, library, password):
+def secure_connection(broker, library, password, timeout=20):
     common = {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN"}
     if library == "kafka-python":
         settings = {key.replace(".", "_"): value for key, value in common.items()}
@@ -71,7 +71,7 @@ def secure_connection(broker, library, password):
     else:
         settings = common | {"sasl.username": USER, "sasl.password": password}
         settings["ssl.ca.location"] = str(broker.certificate)
-    return Connection(broker.secure_servers, settings, timeout=4)
+    return Connection(broker.secure_servers, settings, timeout)
 
 
 def test_tls_and_sasl_settings_reach_every_kind_of_connection(broker, library, place, name):
@@ -82,7 +82,7 @@ def test_tls_and_sasl_settings_reach_every_kind_of_connection(broker, library, p
 
 
 def test_a_wrong_password_is_refused_and_never_logged(broker, library, caplog):
-    connection = secure_connection(broker, library, "not-the-password")
+    connection = secure_connection(broker, library, "not-the-password", timeout=3)
     with pytest.raises(RefusedError, match=r"(?i)authentication") as refusal:
         connect(library, connection).partition_counts()
     assert "not-the-password" not in f"{refusal.value} {connection} {caplog.text}"

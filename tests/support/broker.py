@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -12,6 +11,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.services import missing
 
 POM = Path(__file__).with_name("kafka-pom.xml")
 # A small heap and the quick compiler only: the broker shares its cores with the workers under test.
@@ -43,7 +44,7 @@ group.min.session.timeout.ms=1000
 
 
 def missing_programs() -> list[str]:
-    return [name for name in ("java", "keytool", "mvn") if not shutil.which(name)]
+    return missing("java", "keytool", "mvn")
 
 
 def fetch_jars() -> Path:
@@ -114,6 +115,8 @@ class Broker:
 
 @contextmanager
 def running_broker(port: int | None = None) -> Iterator[Broker]:
+    if absent := missing_programs():
+        sys.exit(f"Kafka needs Java 17 and Maven; not found: {', '.join(absent)}")
     with tempfile.TemporaryDirectory(prefix="liftstream-kafka-") as folder:
         broker = Broker(Path(folder), port)
         try:
@@ -124,8 +127,6 @@ def running_broker(port: int | None = None) -> Iterator[Broker]:
 
 
 def main(port: int = 9092) -> None:
-    if missing := missing_programs():
-        sys.exit(f"Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError as error:

@@ -44,6 +44,13 @@ class Cluster:
         known = (self.existing.get(name) for name in (self.state_topic, *self.settings.input_topics))
         return next(filter(None, known), self.settings.partitions or 1)
 
+    def inbox(self, index: int) -> Place:
+        return Place(self.inbox_topic, index)
+
+    def spread(self, topic: str, index: int) -> Place:
+        """Where partition `index` writes in a topic that may be of another size."""
+        return Place(topic, index % self.existing[topic])
+
     def topics(self) -> list[Topic]:
         topics = [
             *(Topic(name, "events", self.count, {}) for name in self.settings.input_topics),

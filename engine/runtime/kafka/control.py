@@ -6,14 +6,11 @@ from typing import Any
 
 import orjson
 
+from engine.core.schedule import Schedule
 from engine.errors import LiftstreamError
 from engine.runtime.control import ModelHistory
 from engine.runtime.jobs import ModelRecord
 from engine.runtime.kafka.board import Board
-from engine.runtime.schedule import Schedule
-
-KEPT_BUNDLES = 10
-KEPT_RECORDS = 100
 
 
 class Control:
@@ -35,6 +32,7 @@ class Control:
 
     def set_schedule(self, schedule: Schedule) -> None:
         self.board.post({"schedule": orjson.dumps(asdict(schedule))})
+        self.board.catch_up()
 
     def history(self) -> ModelHistory:
         values = self.board.values
@@ -53,15 +51,13 @@ class Control:
         history = self.history()
         if record.version < history.next_version:
             raise LiftstreamError(f"another refinement published version {record.version} first")
-        bundles = {*history.promoted[-KEPT_BUNDLES:], history.wanted}
-        others = [old.version for old in history.records if old.result != "promoted"][-KEPT_RECORDS:]
-        forgotten = [old.version for old in history.records if old.version not in {*bundles, *others}]
         # Written in this order, a record never names a bundle that is not there.
         values: Mapping[str, bytes] = {
             **({f"bundle/{record.version}": record.bundle} if record.bundle else {}),
             f"model/{record.version}": orjson.dumps(record.summary()),
         }
-        self.board.post(values, [f"{kind}/{version}" for version in forgotten for kind in ("model", "bundle")])
+        forgotten = [f"{kind}/{version}" for version in history.outdated for kind in ("model", "bundle")]
+        self.board.post(values, forgotten)
 
     def _read(self, name: str) -> Any:
         return orjson.loads(self.board.values.get(name, b"null"))

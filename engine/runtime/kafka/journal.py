@@ -84,22 +84,22 @@ class Journal:
     """The owner's side. After any error, close it and discard the state that it was recording."""
 
     def __init__(self, cluster: Cluster, index: int) -> None:
-        self._client, self._cluster, self._index = cluster.client, cluster, index
+        self._client, self._cluster, self.index = cluster.client, cluster, index
         self._place = Place(cluster.state_topic, index)
         group = cluster.settings.group
         self._writer = cluster.client.transactional_writer(f"{group}.{index}", group)
         self.offsets: dict[str, int] = {}
-        self._sequence = self._snapshot_bytes = self._step_bytes = 0
+        self._sequence = self.snapshot_bytes = self._step_bytes = 0
 
     def restore(self) -> Saved | None:
-        saved = read_saved(self._cluster, self._index)
+        saved = read_saved(self._cluster, self.index)
         if saved is not None:
             self.offsets, self._sequence = saved.last.header["offsets"], saved.last.header["sequence"]
-            self._snapshot_bytes = _weight(saved.snapshot.parts)
+            self.snapshot_bytes = _weight(saved.snapshot.parts)
             self._step_bytes = sum(_weight(step.parts) for step in saved.steps)
             return saved
         group = self._cluster.settings.group
-        if any(place.partition == self._index for place in self._client.group_offsets(group)):
+        if any(place.partition == self.index for place in self._client.group_offsets(group)):
             raise StateError(
                 f"the group {group} has read events, but {self._place.topic} holds no state: starting would "
                 "decide them again; restore the topic, or use a new kafka.group"
@@ -108,27 +108,35 @@ class Journal:
 
     @property
     def snapshot_due(self) -> bool:
-        return self._step_bytes > max(self._snapshot_bytes, LEAST_BYTES_BETWEEN_SNAPSHOTS)
+        return self._step_bytes > max(self.snapshot_bytes, LEAST_BYTES_BETWEEN_SNAPSHOTS)
 
     def commit(
-        self, block: bytes, records: Mapping[Place, Sequence[Record]], offsets: Mapping[str, int]
+        self,
+        header: dict[str, Any],
+        block: bytes,
+        records: Mapping[Place, Sequence[Record]],
+        offsets: Mapping[str, int],
     ) -> None:
         moved = {
-            Place(topic, self._index): offset
+            Place(topic, self.index): offset
             for topic, offset in offsets.items()
             if offset != self.offsets.get(topic)
         }
         self.offsets = {**self.offsets, **offsets}
         # The journal's offsets are the ones resumed from. The group's are there for lag monitors.
-        self._writer.write({**records, self._place: self._records("step", {}, [block])}, moved)
+        self._writer.write({**records, self._place: self._records("step", header, [block])}, moved)
         self._step_bytes += _weight([block])
 
     def snapshot(self, header: dict[str, Any], parts: list[bytes]) -> None:
         start = self._client.end_offsets([self._place])[self._place]
         self._writer.write({self._place: self._records("snapshot", header, parts)})
-        self._snapshot_bytes, self._step_bytes = _weight(parts), 0
+        self.snapshot_bytes, self._step_bytes = _weight(parts), 0
         if start:
             self._client.delete_before(self._place, start)
+        # The inbox holds raw ids, so it is not left to its retention. `erase` waits for this step.
+        inbox = self._cluster.inbox(self.index)
+        if taken := self.offsets.get(inbox.topic):
+            self._client.delete_before(inbox, taken)
 
     def close(self) -> None:
         self._writer.close()

@@ -1,0 +1,94 @@
+"""The operator's commands on a Kafka deployment. They read its topics, so they need no running worker."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from engine.core.config import Config
+from engine.core.inspection import describe
+from engine.core.learner import Learner
+from engine.core.schema import Schema
+from engine.errors import LiftstreamError
+from engine.models.bundle import Bundle
+from engine.runtime.control import ModelHistory, Restored
+from engine.runtime.jobs import Job, ModelRecord, job_request
+from engine.runtime.kafka.board import Board
+from engine.runtime.kafka.cluster import explained, open_cluster
+from engine.runtime.kafka.control import Control
+from engine.runtime.kafka.erasure import erase
+from engine.runtime.kafka.journal import read_saved
+from engine.runtime.kafka.recovery import rebuild
+
+if TYPE_CHECKING:
+    from engine.runtime.control import Rows
+
+
+class KafkaDeployment:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        with ExitStack() as parts:
+            self._cluster = parts.enter_context(open_cluster(config))
+            if missing := self._cluster.inspect():
+                raise LiftstreamError(
+                    f"the topic {missing[0].name} does not exist; check [kafka], or run `liftstream topics`"
+                )
+            self._control = Control(parts.enter_context(closing(Board(self._cluster, self._cluster.control))))
+            self._parts = parts.pop_all()
+
+    def status(self) -> dict[str, Any]:
+        with self._current() as control:
+            restored = self._restore(None)
+            figures = describe(restored.partitions, restored.learner)
+            return figures | {"model_version": control.history().wanted, "paused": control.paused}
+
+    def restore(self) -> Restored:
+        with self._current() as control:
+            data = control.bundle(control.history().wanted)
+            return self._restore(Bundle.from_bytes(data) if data else None)
+
+    def erase(self, customer_id: str) -> None:
+        with explained(self._cluster.settings):
+            erase(self._cluster, self.config, customer_id)
+
+    def set_paused(self, paused: bool) -> None:
+        with explained(self._cluster.settings):
+            self._control.set_paused(paused)
+
+    def models(self) -> ModelHistory:
+        with self._current() as control:
+            return control.history()
+
+    def pin(self, version: int | None) -> None:
+        with explained(self._cluster.settings):
+            self._control.pin(version)
+
+    def refine(self, past: "Rows | None" = None, cause: str = "manual") -> ModelRecord:
+        version, learner = self.models().next_version, self.restore().learner
+        rows = None if past is None else np.concatenate([past, learner.experience.rows()])
+        job = Job(job_request(self.config, learner, version, rows), cause)
+        del learner, rows
+        record = job.wait()
+        with self._current() as control:
+            control.publish(record)
+        return record
+
+    def close(self) -> None:
+        self._parts.close()
+
+    @contextmanager
+    def _current(self) -> Iterator[Control]:
+        with explained(self._cluster.settings):
+            self._control.board.catch_up()
+            yield self._control
+
+    def _restore(self, bundle: Bundle | None) -> Restored:
+        cluster, schema = self._cluster, Schema(self.config)
+        learner = Learner(schema)
+        learner.adopt(bundle)
+        partitions = [
+            rebuild(cluster, index, read_saved(cluster, index), schema, learner)
+            for index in range(cluster.count)
+        ]
+        return Restored(partitions, learner)

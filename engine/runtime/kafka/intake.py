@@ -1,0 +1,95 @@
+"""Records that have been read and not yet decided on. Several topics are merged by event time."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from connectors.kafka.interface import Fetched, Place, Reader
+from engine.core.mapping import EventMapping
+from engine.runtime.merging import merge_order, record_times
+
+BATCH_RECORDS = 10_000
+# A place whose records do not come, as behind a hung transaction, holds up the others for this long.
+PATIENCE_SECONDS = 5.0
+
+
+class Taken(NamedTuple):
+    """Records in the order to decide them. `sources` index the intake's places."""
+
+    sources: list[int]
+    offsets: list[int]
+    values: list[bytes]
+
+
+@dataclass
+class _Queue:
+    place: Place
+    offsets: list[int] = field(default_factory=list)
+    values: list[bytes] = field(default_factory=list)
+    times: list[float] = field(default_factory=list)
+    goal: int | None = None
+    """The place's end when the records now held were read. Later records need not be waited for."""
+    starved_at: float | None = None
+    paused: bool = False
+
+
+class Intake:
+    """Without the merge, a backlog would let orders overtake the triggers that they belong to."""
+
+    def __init__(
+        self, places: Sequence[Place], mapping: EventMapping | None, patience: float = PATIENCE_SECONDS
+    ) -> None:
+        self.places, self._mapping, self._patience = places, mapping, patience
+        self._queues = [_Queue(place) for place in places]
+
+    @property
+    def holds_records(self) -> bool:
+        return any(queue.offsets for queue in self._queues)
+
+    def held(self, source: int) -> int:
+        return len(self._queues[source].offsets)
+
+    def take(self, reader: Reader, fetched: Mapping[Place, Fetched]) -> Taken:
+        """Add what a poll brought, and give what no unread record should come before."""
+        if len(self.places) == 1:
+            run = fetched.get(self.places[0])
+            return Taken([0] * len(run.offsets), run.offsets, run.values) if run else Taken([], [], [])
+        fresh = not self.holds_records
+        for queue in self._queues:
+            if fresh or queue.goal is None:
+                queue.goal = reader.known_end(queue.place)
+            if run := fetched.get(queue.place):
+                queue.offsets += run.offsets
+                queue.values += run.values
+                queue.times += record_times(run.values, self._mapping)
+                queue.starved_at = None
+        if not self.holds_records:
+            return Taken([], [], [])
+        awaited = [_awaited(queue, reader, self._patience) for queue in self._queues]
+        taken = self._pop(merge_order([queue.times for queue in self._queues], awaited))
+        for queue in self._queues:
+            if queue.paused != (full := len(queue.offsets) >= BATCH_RECORDS):
+                queue.paused = full
+                reader.set_paused(queue.place, full)
+        return taken
+
+    def _pop(self, order: list[int]) -> Taken:
+        offsets = [iter(queue.offsets) for queue in self._queues]
+        values = [iter(queue.values) for queue in self._queues]
+        taken = Taken(order, [next(offsets[at]) for at in order], [next(values[at]) for at in order])
+        for source, queue in enumerate(self._queues):
+            count = order.count(source)
+            del queue.offsets[:count], queue.values[:count], queue.times[:count]
+        return taken
+
+
+def _awaited(queue: _Queue, reader: Reader, patience: float) -> bool:
+    if queue.goal is not None and reader.position(queue.place) >= queue.goal:
+        queue.starved_at = None
+        return False
+    # The merge keeps back an awaited input's last record, so one record is as good as none.
+    if len(queue.offsets) > 1:
+        return True
+    queue.starved_at = queue.starved_at or time.monotonic()
+    return time.monotonic() - queue.starved_at < patience

@@ -1,0 +1,99 @@
+"""Turns a partition's records into its own events, events for other partitions, and dead letters."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from connectors.kafka.clients import key_hash
+from connectors.kafka.interface import Fetched, Place, Record
+from engine.core.events import customer_of
+from engine.core.mapping import EventMapping
+from engine.runtime.kafka.cluster import Cluster
+from engine.runtime.kafka.intake import Taken
+from engine.runtime.records import dead_letter, parse_records
+
+
+def record_name(place: Place, offset: int) -> str:
+    """Names a record for good. An event with no id of its own gets this."""
+    return f"{place.topic}:{place.partition}:{offset}"
+
+
+@dataclass
+class Routed:
+    """`inputs` and `origins` go with `events`; an origin indexes the taken records, or is -1."""
+
+    events: list[Any] = field(default_factory=list)
+    inputs: list[int] = field(default_factory=list)
+    origins: list[int] = field(default_factory=list)
+    rejected: list[tuple[int, str]] = field(default_factory=list)
+    forwarded: dict[Place, list[Record]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, event: object, source: int) -> None:
+        self.events.append(event)
+        self.inputs.append(source)
+        self.origins.append(-1)
+
+
+class Router:
+    """A customer lives in the partition that Java's default partitioner gives their id.
+
+    An event found elsewhere goes on to that partition's inbox, with its topic's name as the key.
+    """
+
+    def __init__(self, cluster: Cluster, index: int, mapping: EventMapping | None) -> None:
+        self._cluster, self._index, self._mapping = cluster, index, mapping
+        self.places = [Place(topic, index) for topic in cluster.settings.input_topics]
+        self._sources = {place.topic.encode(): source for source, place in enumerate(self.places)}
+
+    def route(self, inbox: Fetched | None, taken: Taken) -> Routed:
+        routed = Routed()
+        if inbox:
+            received = parse_records(inbox.values, None, str)
+            for event, origin in zip(received.events, received.origins, strict=True):
+                routed.add(event, self._sources.get(inbox.keys[origin] or b"", 0))
+        parsed = parse_records(taken.values, self._mapping, lambda at: record_name(*self._where(taken, at)))
+        events, origins, routed.rejected = parsed.events, parsed.origins, parsed.rejected
+        if not isinstance(origins, range):
+            blank = (at for at, value in enumerate(taken.values) if not value.strip())
+            routed.rejected += [(at, "the record has no value") for at in blank]
+        if strays := self._strays(events):
+            for at, home in strays.items():
+                topic = self.places[taken.sources[origins[at]]].topic
+                routed.forwarded[self._cluster.inbox(home)].append((topic.encode(), orjson.dumps(events[at])))
+            events = [event for at, event in enumerate(events) if at not in strays]
+            origins = [origin for at, origin in enumerate(origins) if at not in strays]
+        routed.events += events
+        routed.origins += origins
+        routed.inputs += map(taken.sources.__getitem__, origins)
+        return routed
+
+    def dead_letters(self, taken: Taken, routed: Routed, refused: list[tuple[int, str]]) -> list[Record]:
+        """For the unreadable records, and for the events that the decoder `refused`."""
+        letters = [self._letter(taken, at, reason) for at, reason in routed.rejected]
+        for at, reason in refused:
+            if routed.origins[at] >= 0:
+                letters.append(self._letter(taken, routed.origins[at], reason))
+            else:
+                where = self._cluster.inbox(self._index)._asdict()
+                letters.append(dead_letter(orjson.dumps(routed.events[at]), reason, **where))
+        return [(None, letter) for letter in letters]
+
+    def _strays(self, events: list[Any]) -> dict[int, int]:
+        """The home partition of each event that is not at home, by the event's index."""
+        count = self._cluster.count
+        if count == 1:
+            return {}
+        return {
+            at: home
+            for at, customer in enumerate(map(customer_of, events))
+            if customer is not None and (home := key_hash(customer) % count) != self._index
+        }
+
+    def _where(self, taken: Taken, at: int) -> tuple[Place, int]:
+        return self.places[taken.sources[at]], taken.offsets[at]
+
+    def _letter(self, taken: Taken, at: int, reason: str) -> bytes:
+        place, offset = self._where(taken, at)
+        return dead_letter(taken.values[at], reason, **place._asdict(), offset=offset)

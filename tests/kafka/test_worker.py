@@ -1,0 +1,151 @@
+"""What one worker makes of its topics."""
+
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewPartitions
+
+from engine import Engine
+from engine.errors import LiftstreamError, StateError
+from engine.runtime.kafka import exchange, intake, journal, worker
+from engine.runtime.kafka.history import read_range
+from tests.kafka.shop import START, orders_for, outcome, trigger, visits
+
+
+def by_time(events):
+    return sorted(events, key=lambda event: event["time"])
+
+
+def test_one_partition_decides_as_the_library_does_across_snapshots_and_takeovers(
+    new_site, start, monkeypatch
+):
+    monkeypatch.setattr(journal, "LEAST_BYTES_BETWEEN_SNAPSHOTS", 0)
+    site = new_site({"caps": [{"limit": 2, "per": "300s"}]})
+    triggers = [trigger(f"t{n}", f"c{n % 40}", n, orders=n % 5) for n in range(900)]
+    events = by_time(triggers + orders_for(triggers[::7]))
+    for part in (events[:500], events[500:]):
+        with closing(start(site)) as owner:
+            for first in range(0, len(part), 70):
+                site.send(part[first : first + 70])
+                owner.until(site.drained)
+    assert site.read("decisions") == Engine(site.config).process(events)
+    (state,) = site.places("state")
+    assert site.client.first_offsets([state])[state] > 0
+    assert len(site.records("state")) < len(events) / 70
+
+
+def test_bad_records_are_dead_lettered_with_their_offsets_and_the_partition_advances(new_site, start):
+    site = new_site()
+    first, last = visits(2)
+    site.send([first, b"\xff\xfe", None, b"[]", last, first], partition=0)
+    owner = start(site)
+    owner.until(site.drained)
+    assert [key for _, key, _ in site.records("decisions")] == [b"c0", b"c1"]
+    letters = site.read("dead-letters")
+    assert sorted((letter["partition"], letter["offset"]) for letter in letters) == [(0, 1), (0, 2), (0, 3)]
+    assert (owner.metric("bad_events_total"), owner.metric("duplicate_events_total")) == (3, 1)
+
+
+def test_a_backlog_on_two_topics_is_merged_so_that_no_order_overtakes_its_trigger(
+    new_site, start, operate, monkeypatch
+):
+    for module in (intake, worker):
+        monkeypatch.setattr(module, "BATCH_RECORDS", 100)
+    site, triggers = new_site(inputs=("orders", "triggers")), visits(600)
+    site.send(orders_for(triggers[::6]), "orders")
+    site.send(triggers, "triggers")
+    for topic in ("orders", "triggers"):
+        site.beat(START + 800, topic)
+    start(site).until(site.drained)
+    rows = operate(site).restore().learner.experience.rows()
+    assert (len(rows), rows["orders"].sum()) == (600, 100)
+
+
+def test_events_on_the_wrong_partition_reach_their_customer(new_site, start, operate):
+    site, triggers = new_site(partitions=2), visits(40)
+    owner = start(site)
+    site.send(triggers, partition=0)
+    owner.until(lambda: owner.metric("decisions_total") == 40)
+    site.send(orders_for(triggers), partition=1)
+    owner.until(lambda: owner.metric("outcomes_total") == 40)
+    site.beat(START + 200)
+    owner.until(site.drained)
+    assert owner.metric("rerouted_events_total") == 40
+    assert all(partition == site.home(key.decode()) for partition, key, _ in site.records("decisions"))
+    assert operate(site).restore().learner.experience.rows()["orders"].tolist() == [1] * 40
+
+
+def test_a_silent_topic_or_a_blocked_partition_holds_windows_open_but_a_quiet_partition_does_not(
+    broker, new_site, start, operate
+):
+    site = new_site(inputs=("triggers", "orders"), partitions=3, quiet_after="0.2s")
+    triggers, owner = visits(90), start(site)
+    homes = [[event for event in triggers if site.home(event["customer_id"]) == n] for n in range(3)]
+    site.send(triggers, "triggers")
+    site.beat(START + 500, "triggers")
+    owner.until(lambda: owner.metric("watermark_delay_seconds") > 0 and site.drained())
+    assert owner.metric("settled_decisions_total") == 0
+
+    hung = Producer({"bootstrap.servers": broker.servers, "transactional.id": f"{site.name}-orders"})
+    hung.init_transactions(60)
+    hung.begin_transaction()
+    hung.produce(f"{site.name}.orders", b'{"type": "heartbeat", "time": 1772409600}', partition=2)
+    hung.flush(60)
+    site.send(orders_for(homes[2]), "orders")
+    site.beat(START + 500, "orders", partitions=[0])
+    owner.until(lambda: owner.metric("settled_decisions_total") >= len(homes[0] + homes[1]))
+    owner.until(lambda: owner.metric("consumer_lag_records") > 0)
+    assert owner.metric("settled_decisions_total") == len(homes[0] + homes[1])
+
+    hung.commit_transaction(60)
+    owner.until(lambda: owner.metric("settled_decisions_total") == 90)
+    assert operate(site).restore().learner.experience.rows()["orders"].sum() == len(homes[2])
+
+
+def test_state_outlives_a_change_of_config(new_site, start, operate):
+    caps = [{"limit": 1, "per": "1d"}]
+    site = new_site({"caps": caps})
+    site.send([event | {"logged_action": "email", "logged_propensity": 0.5} for event in visits(150)])
+    with closing(start(site)) as owner:
+        owner.until(site.drained)
+    actions = {"sms": {"cost": 0.2}, "mail": {"cost": 0.1, "renamed_from": "email"}}
+    site.configure(actions=actions, features={"tier": "category", "orders": "number"})
+    site.send([trigger("again", "c7", 151), outcome("o", "c140", 152)])
+    site.beat(START + 300)
+    start(site).until(site.drained)
+    assert site.read("decisions")[-1]["probabilities"]["none"] == 1
+    rows = operate(site).restore().learner.experience.rows()
+    assert ((rows["action"] == 2).sum(), rows["orders"].sum()) == (150, 1)
+
+
+def test_a_lost_state_topic_is_refused_and_nothing_is_decided_again(new_site, start):
+    site = new_site()
+    site.send(visits(5))
+    with closing(start(site)) as owner:
+        owner.until(site.drained)
+    (state,) = site.places("state")
+    site.client.delete_before(state, site.client.end_offsets([state])[state] - 1)
+    with pytest.raises(StateError, match="lost its snapshot"):
+        start(site).until(lambda: False)
+    assert len(site.read("decisions")) == 5
+
+
+def test_partitions_added_to_an_input_stop_the_worker(broker, new_site, start, monkeypatch):
+    monkeypatch.setattr(exchange, "INSPECTION_SECONDS", 0.1)
+    site = new_site()
+    owner, admin = start(site), AdminClient({"bootstrap.servers": broker.servers})
+    admin.create_partitions([NewPartitions(f"{site.name}.events", 2)])[f"{site.name}.events"].result()
+    with pytest.raises(LiftstreamError, match="has 2 partitions, not 1"):
+        owner.until(lambda: False)
+
+
+def test_a_time_range_is_read_back_in_order_over_topics_and_partitions(new_site):
+    site, triggers = new_site(inputs=("orders", "triggers"), partitions=3), visits(300)
+    orders = orders_for(triggers[::4])
+    site.send(orders, "orders")
+    site.send([b"not json"], "triggers", partition=1)
+    site.send(triggers, "triggers")
+    found = [event for batch in read_range(site.config, START + 50, START + 200) for event in batch]
+    assert found == [event for event in by_time(triggers + orders) if 50 <= event["time"] - START < 200]
+    assert site.client.group_offsets(site.name) == {}
