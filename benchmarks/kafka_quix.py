@@ -1,4 +1,4 @@
-"""The peer for throughput: Quix Streams counts each key's events, exactly once. It has its own environment."""
+"""The peer for throughput: Quix Streams counts each key's events, exactly once. Runs in its own venv."""
 
 import sys
 

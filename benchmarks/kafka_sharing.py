@@ -82,9 +82,8 @@ def main() -> None:
             one, eight = (run(Path(folder), broker.servers, seed, n, options.refinements) for n in (1, 8))
             gaps.append(eight - one)
             print_row(seed, f"{one:.3f}", f"{eight:.3f}", f"{eight - one:+.3f}")
-    print(
-        f"\nMean difference {np.mean(gaps):+.3f}; within 0.03: {'met' if np.mean(gaps) >= -0.03 else 'missed'}"
-    )
+    gap = np.mean(gaps)
+    print(f"\nMean difference {gap:+.3f}; within 0.03: {'met' if gap >= -0.03 else 'missed'}")
 
 
 if __name__ == "__main__":

@@ -193,6 +193,8 @@ class ConfluentClient:
                 "transactional.id": name,
                 "transaction.timeout.ms": int(self._timeout * 1000),
                 "delivery.report.only.error": True,
+                # A transaction that starts while the previous one is being marked is refused at first.
+                "retry.backoff.ms": 2,
             }
         )
         producer.init_transactions(self._timeout)

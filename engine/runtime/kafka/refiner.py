@@ -24,7 +24,7 @@ class _Running:
 
 
 class Refiner:
-    """The loop sets `progress` while it holds partition 0, and otherwise None. Another thread calls `turn`."""
+    """The loop sets `progress` while it holds partition 0, or else None. Another thread calls `turn`."""
 
     def __init__(self, config: Config, control: Control, monitor: Monitor, start_jobs: bool) -> None:
         self.progress: Progress | None = None
