@@ -28,7 +28,7 @@ Landmark = tuple[int, int, str]
 
 @dataclass(frozen=True)
 class Bookmark:
-    """How much of an input was consumed. `unterminated` means that the last line's newline is still to come."""
+    """How much of an input was consumed. If `unterminated`, the last line's newline is still to come."""
 
     offset: int = 0
     lines: int = 0
@@ -137,7 +137,7 @@ class LineReader:
         return xxh3_64_hexdigest(self._read(size, at)) == digest
 
     def _read_ahead(self, size: int | None) -> None:
-        """Copy a pipe's first `size` bytes, or its first line, to a file from which they can be read again."""
+        """Copy a pipe's first `size` bytes, or its first line, to a file where they can be read again."""
         self._spool = spool = self._spool or tempfile.TemporaryFile()  # noqa: SIM115
         while spool.seek(0, os.SEEK_END) < (size or self._max_line_bytes):
             chunk = self._file.read(CHUNK_BYTES)

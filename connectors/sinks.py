@@ -17,7 +17,7 @@ Ending = tuple[int, str]
 
 
 class Sink:
-    """A file to append to, or a pipe. Only a file can be read back, so only there can an append be finished."""
+    """A file to append to, or a pipe. Only in a file, which can be read back, can an append be finished."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -32,4 +32,8 @@ def erase(
         raise LiftstreamError(f"{customer_id!r} is not a customer id")
     with open_deployment(config_path, state) as deployment:
         deployment.erase(customer_id)
-    print("Erased. Only a hashed opt-out is kept.")
+    print("Erased from the engine's state, which keeps only a hashed opt-out.")
+    if state is None:
+        print("Input, decision and dead-letter topics keep their records until their retention ends.")
+    else:
+        print("Your own input and output files are unchanged.")

@@ -14,8 +14,7 @@ from engine.runtime.jobs import read_parts, write_parts
 
 
 def main(request_descriptor: int, answer_descriptor: int) -> None:
-    _yield_to_the_worker()
-    threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    serve_the_worker()
     from engine.refine.job import refine
 
     with os.fdopen(request_descriptor, "rb") as request:
@@ -32,8 +31,9 @@ def main(request_descriptor: int, answer_descriptor: int) -> None:
         write_parts(answer, result.verdict, result.bundle.to_bytes() if result.bundle else b"")
 
 
-def _yield_to_the_worker() -> None:
-    """Be the last to get a core, and on Linux the first to be killed when memory runs out."""
+def serve_the_worker() -> None:
+    """End with the worker, yield the cores to it, and on Linux be killed first when memory runs out."""
+    threading.Thread(target=_end_with_the_worker, daemon=True).start()
     os.nice(10)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

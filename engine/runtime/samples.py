@@ -18,7 +18,7 @@ MOST_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Sample:
-    """The start of a file. `is_document` means that it was one indented JSON value, which `run` cannot read."""
+    """The start of a file. If `is_document`, it was one indented JSON value, which `run` cannot read."""
 
     path: Path
     records: list[bytes]

@@ -23,7 +23,7 @@ REMEMBERED_OUTPUTS = 100
 
 class Outbox:
     def __init__(self, store: Store, output: Sink | None) -> None:
-        """Finish what the last run left undone. With no `output`, decisions that were never sent stay here."""
+        """Finish what the last run left undone. With no `output`, decisions never sent stay here."""
         self._store, self._output = store, output
         with store.reading():
             self._note: dict[str, Any] = store.value("outbox") or {"endings": {}}
@@ -134,7 +134,7 @@ class Outbox:
         self._note["endings"] = dict([*endings.items(), (name, sink.ending())][-REMEMBERED_OUTPUTS:])
 
     def _hold_back_unsent(self, written: int) -> None:
-        """The pipe broke. Lines that never entered it are safe to send next time; the others may have been read."""
+        """The pipe broke. Lines that never entered it can be sent next time; others may have been read."""
         whole = self._decisions.rfind(b"\n", 0, written) + 1
         self._set_aside(self._decisions[:whole])
         self._decisions, self._note["unsent"] = self._decisions[whole:], True

@@ -26,7 +26,7 @@ PIECE_BYTES = 64 << 20
 BUSY_SECONDS = 120.0
 
 EntryKind = Literal["step", "bundle"]
-# Work for whoever holds the worker's lock. An erasure becomes a scrub once the state has forgotten the person.
+# Work for whoever holds the worker's lock. An erasure becomes a scrub once the person is forgotten.
 RequestKind = Literal["erase", "warm", "scrub"]
 
 _TABLES = f"""
