@@ -33,6 +33,8 @@ EventField = Literal[
 ]
 UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY}
 _EVENT_FIELDS = frozenset(get_args(EventField))
+# `dict` is named first because the abstract check is several times slower.
+_OBJECT = (dict, Mapping)
 _HAS_FEATURES = ("trigger", "profile")
 
 
@@ -123,7 +125,7 @@ class EventMapping(Section):
 
     def convert(self, record: object, position: str) -> Iterator[dict[str, Any]]:
         """The events in one member that `split` gave."""
-        if not isinstance(record, Mapping):
+        if not isinstance(record, _OBJECT):
             raise ValueError(f"a record must be a JSON object, not {record!r:.40}")
         for place, rule in enumerate(self._rules_for(record)):
             event: dict[str, Any] = {"type": rule.type, **rule.defaults}
@@ -171,7 +173,7 @@ class EventMapping(Section):
             )
 
     def _features(self, given: object, record: Mapping[str, Any], rule: Rule) -> object:
-        if given is not None and not isinstance(given, Mapping):
+        if given is not None and not isinstance(given, _OBJECT):
             return given
         features = dict(given or {})
         for name, paths in rule.features.items():
@@ -205,14 +207,14 @@ def find(record: object, paths: list[str]) -> Any:
     for path in paths:
         value, rest = record, path
         while rest and value is not None:
-            if isinstance(value, Mapping) and rest in value:
+            if isinstance(value, _OBJECT) and rest in value:
                 value = value[rest]
                 break
             key, _, rest = rest.partition(".")
             if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
                 value = value[int(key)]
             else:
-                value = value.get(key) if isinstance(value, Mapping) else None
+                value = value.get(key) if isinstance(value, _OBJECT) else None
         if value is not None and value != "":
             return value
     return None
@@ -224,7 +226,7 @@ def _folded(name: object) -> str:
 
 def number_in(value: object) -> float | None:
     """The finite number that a value is or spells, if any."""
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
+    if isinstance(value, bool) or not isinstance(value, (int, float, str)):
         return None
     try:
         number = float(value)

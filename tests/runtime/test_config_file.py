@@ -1,5 +1,9 @@
+import random
+
 import pytest
 
+from engine.core.config import load_config
+from engine.core.settings import LONGEST_DURATION
 from engine.errors import ConfigError
 from engine.runtime.config_file import read_config, storable_source
 
@@ -40,3 +44,18 @@ def test_secrets_come_from_the_environment_and_are_never_stored(read, monkeypatc
     config = read(TEXT + '[kafka]\nbootstrap_servers = "${BROKER}"')
     assert (config.customers.salt, config.kafka.bootstrap_servers) == ("pepper", "127.0.0.1:19092")
     assert storable_source(config) == {"actions": {"café": {"cost": 0.1}}, "customers": {}}
+
+
+def test_any_text_is_a_bounded_duration_or_a_clear_refusal():
+    rng, accepted = random.Random(5), 0
+    pieces = ["0", "7", "99999", ".", "-", "e", "inf", " ", "\n", "٣", "s", "m", "H", "d", "w", "\0"]
+    for _ in range(3000):
+        window = "".join(rng.choices(pieces, k=rng.randrange(5)))
+        try:
+            config = load_config({"actions": {"email": {}}, "outcomes": {"window": window}})
+        except ConfigError as error:
+            assert str(error).startswith("outcomes.window")
+        else:
+            accepted += 1
+            assert 0 < config.outcomes.window <= LONGEST_DURATION
+    assert accepted > 10
