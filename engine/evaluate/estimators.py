@@ -3,7 +3,7 @@
 Action 0 is the control. The doubly robust estimator is that of Dudík, Langford and Li (2011).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -28,26 +28,29 @@ class Method(StrEnum):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value and each group's part in its error. Subtracting two on the same rows pairs them."""
+    """A value and each group's part in its error. Subtracting two on the same rows pairs them.
+
+    `unseen` is how far half of one more outcome would move the value. It is a continuity correction: where
+    large weights have met no outcome yet, the spread of the groups says nothing of that risk.
+    """
 
     value: float
     influence: Array
+    unseen: float = 0.0
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.influence - other.influence)
-
-    @property
-    def error(self) -> float:
-        return float(np.sqrt(np.square(self.influence).sum()))
+        return Estimate(
+            self.value - other.value, self.influence - other.influence, max(self.unseen, other.unseen)
+        )
 
     def interval(self) -> Interval:
-        squares = np.square(self.influence)
-        if not squares.any():
-            return Interval(self.value, self.value, self.value)
+        if not self.influence.any():
+            return Interval.around(self.value, 0)
+        squares = np.square(np.append(self.influence, self.unseen))
         # When a few large orders or weights make up the variance, it is itself poorly known.
         # Satterthwaite's degrees of freedom widen the interval to match.
         freedom = 2 / np.square(squares / squares.sum()).sum()
-        return Interval.around(self.value, float(stdtrit(freedom, 0.975)) * self.error)
+        return Interval.around(self.value, float(stdtrit(freedom, 0.975) * np.sqrt(squares.sum())))
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,8 @@ class GainSums:
 
     def __init__(self) -> None:
         self._sums = np.zeros((6, GROUPS))
-        self._squared_weights = 0.0
+        self._squared_weights = self._squared_control_weights = 0.0
+        self._residuals = self._squared_residuals = 0.0
 
     def add(self, evidence: Evidence, policy: Array) -> None:
         """`policy` is (rows, actions): the probability with which it takes each action."""
@@ -101,8 +105,8 @@ class GainSums:
         taken = np.arange(len(evidence.action)), evidence.action
         control_weight = (evidence.action == 0) / evidence.propensity
         modelled = np.einsum("ra,ra->r", policy, evidence.predicted - evidence.predicted[:, :1])
-        robust = modelled + (weight - control_weight) * (evidence.reward - evidence.predicted[taken])
-        reward = evidence.reward
+        reward, residual = evidence.reward, evidence.reward - evidence.predicted[taken]
+        robust = modelled + (weight - control_weight) * residual
         columns = (
             np.ones(len(weight)),
             robust,
@@ -113,12 +117,19 @@ class GainSums:
         )
         self._sums += [group_sums(evidence.customer, column) for column in columns]
         self._squared_weights += float(weight @ weight)
+        self._squared_control_weights += float(control_weight @ control_weight)
+        self._residuals += float(np.abs(residual).sum())
+        self._squared_residuals += float(residual @ residual)
 
     def gain(self, method: Method = Method.DOUBLY_ROBUST) -> Estimate:
         rows, robust, reward, weight, control_reward, control_weight = self._sums
         if method is Method.SELF_NORMALISED:
-            return ratio(reward, weight) - ratio(control_reward, control_weight)
-        return ratio(robust if method is Method.DOUBLY_ROBUST else reward - control_reward, rows)
+            gain = ratio(reward, weight) - ratio(control_reward, control_weight)
+        else:
+            gain = ratio(robust if method is Method.DOUBLY_ROBUST else reward - control_reward, rows)
+        usual_weight = max(self._squared_weights, self._squared_control_weights) / self.rows
+        usual_outcome = self._squared_residuals / (self._residuals or 1)
+        return replace(gain, unseen=0.5 * usual_weight * usual_outcome / self.rows)
 
     @property
     def rows(self) -> int:

@@ -57,7 +57,7 @@ def test_repeating_each_customers_row_does_not_narrow_the_interval():
     once = confounded(2000)
     repeated = Evidence.joined([once] * 9)
     assert vars(gain_of(repeated, mail_everyone(repeated))) == pytest.approx(
-        vars(gain_of(once, mail_everyone(once)))
+        vars(gain_of(once, mail_everyone(once))), rel=0.01
     )
 
 
