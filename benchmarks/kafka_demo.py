@@ -10,7 +10,7 @@ from benchmarks.kafka_sharing import COUPONS, OverKafka, score
 from engine.demo.shop import Shop
 from engine.demo.world import World
 from tests.support.broker import running_broker
-from tests.support.site import Site
+from tests.support.kafka_site import Site
 
 STAGES = 8
 

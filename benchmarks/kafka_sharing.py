@@ -19,7 +19,7 @@ from engine.demo.shop import Event, play
 from engine.demo.world import World
 from engine.runtime.kafka.deployment import KafkaDeployment
 from tests.support.broker import running_broker
-from tests.support.site import Site
+from tests.support.kafka_site import Site
 from tests.support.waiting import wait_until
 
 # Three priced actions with stepped effects, each of which pays for some customers only.

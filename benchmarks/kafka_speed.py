@@ -25,7 +25,7 @@ from engine.demo.shop import Event
 from engine.demo.world import World
 from engine.runtime.kafka.deployment import KafkaDeployment
 from tests.support.broker import running_broker
-from tests.support.site import Site
+from tests.support.kafka_site import Site
 from tests.support.waiting import wait_until
 
 QUIX = [Path(sys.prefix, "quix/bin/python"), Path(__file__).with_name("kafka_quix.py")]

@@ -11,8 +11,8 @@ from engine.runtime.kafka.worker import Worker
 from engine.runtime.metrics import Monitor
 from tests.kafka.shop import TABLES
 from tests.support.broker import missing_programs, running_broker
+from tests.support.kafka_site import Site
 from tests.support.services import require
-from tests.support.site import Site
 from tests.support.waiting import wait_until
 
 _numbers = itertools.count()

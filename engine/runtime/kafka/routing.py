@@ -8,7 +8,7 @@ import orjson
 
 from connectors.kafka.clients import key_hash
 from connectors.kafka.interface import Fetched, Place, Record
-from engine.core.events import customer_of
+from engine.core.events import id_text
 from engine.core.mapping import EventMapping
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.intake import Taken
@@ -85,9 +85,10 @@ class Router:
         count = self._cluster.count
         if count == 1:
             return {}
+        customers = (id_text(event.get("customer_id")) if type(event) is dict else None for event in events)
         return {
             at: home
-            for at, customer in enumerate(map(customer_of, events))
+            for at, customer in enumerate(customers)
             if customer is not None and (home := key_hash(customer) % count) != self._index
         }
 
