@@ -20,6 +20,7 @@ from engine.core.settings import (
     ZoneName,
 )
 from engine.errors import ConfigError
+from engine.models.estimators import DEFAULT_ESTIMATOR, check_estimator
 
 NONE = "none"
 MAX_ACTIONS = 63
@@ -67,6 +68,7 @@ class Outcomes(Section):
 
 class Holdout(Section):
     share: Share = 0.05
+    segment_by: Name | None = None
 
 
 class Rollout(Section):
@@ -118,7 +120,7 @@ class Experience(Section):
 
 class Learning(Section):
     policy: Literal["combined", "online", "forest", "dqn"] = "combined"
-    estimator: str = "bayesian"
+    estimator: str = DEFAULT_ESTIMATOR
     ipw_strength: Share = 0.1
     ipw_clip: float = Field(20.0, ge=1)
     half_life: PositiveDuration = 365 * DAY
@@ -129,7 +131,7 @@ class Exploration(Section):
     method: Literal["uncertainty", "epsilon_greedy"] = "uncertainty"
     epsilon: float = Field(1.0, gt=0, le=1)
     floor: float = Field(0.01, gt=0, le=1)
-    half_life_decisions: int = Field(200, ge=1)
+    half_life_decisions: int = Field(1000, ge=1)
 
 
 class Refine(Section):
@@ -186,6 +188,10 @@ class Config(Section):
         return [NONE, *(name for name in self.actions if name != NONE)]
 
     @property
+    def categories(self) -> list[str]:
+        return [name for name, feature in self.features.items() if feature.type == "category"]
+
+    @property
     def lateness(self) -> float:
         given = self.outcomes.lateness
         return self.outcomes.window / 50 if given is None else given
@@ -209,6 +215,7 @@ def load_config(source: Config | Mapping[str, Any]) -> Config:
         raise ConfigError("; ".join(_describe(problem) for problem in error.errors()[:5])) from None
     if problems := list(_contradictions(config)):
         raise ConfigError("; ".join(problems[:5]))
+    check_estimator(config.learning.estimator)
     config._source = dict(source)
     return config
 
@@ -243,6 +250,8 @@ def _contradictions(config: Config) -> Iterator[str]:
             yield f"{table}: {name!r} is claimed twice, by a name or `renamed_from`; keep one"
     if any(action.renamed_from == NONE for action in config.actions.values()):
         yield "actions: nothing can be `renamed_from` none"
+    if (segment := config.holdout.segment_by) and segment not in config.categories:
+        yield f'holdout.segment_by = {segment!r}: name a feature that is declared as a "category"'
     if config.id_horizon < config.outcomes.window + config.lateness:
         yield "outcomes.id_horizon: make it longer than the window plus lateness"
 
@@ -253,7 +262,9 @@ def _describe(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "extra_forbidden":
         known = _keys_at(path[:-1])
         close = difflib.get_close_matches(str(path[-1]).lower(), known, n=1)
-        return f"{key}: unknown key; " + (f"did you mean `{close[0]}`?" if close else f"use {', '.join(known)}")
+        return f"{key}: unknown key; " + (
+            f"did you mean `{close[0]}`?" if close else f"use {', '.join(known)}"
+        )
     if problem["type"] == "missing":
         return f"{key}: missing; add it"
     advice = problem["msg"].removeprefix("Value error, ")

@@ -1,0 +1,43 @@
+"""Consent and opt-outs, by hashed customer and channel. They outlive idle expiry and erasure.
+
+An entry holds 1 + the time of the latest word on it: positive if that granted consent, negative if it
+withdrew it. Channel 0 stands for every channel. One more entry counts a customer's standing opt-outs.
+"""
+
+import numpy as np
+
+from engine.core.key_table import find, put
+from engine.core.schema import Reason
+from engine.models.arrays import Array, compiled
+
+ENTRIES_AN_EVENT = 2
+_OPT_OUTS = np.uint64(2)  # no channel's key has this bit
+
+
+@compiled
+def record_consent(
+    entries: Array, used: Array, customer: np.uint64, channel: np.uint64, time: float, granted: bool
+) -> None:
+    """The latest word by event time stands. In a tie, the withdrawal does."""
+    before = entries[find(entries, customer ^ channel)]["value"]
+    if time + 1 < abs(before) or (granted and time + 1 == abs(before)):
+        return
+    put(entries, used, customer ^ channel, time + 1 if granted else -time - 1)
+    change = int(not granted) - int(before < 0)
+    if change:
+        standing = entries[find(entries, customer ^ _OPT_OUTS)]["value"]
+        put(entries, used, customer ^ _OPT_OUTS, standing + change)
+
+
+@compiled
+def consent_block(entries: Array, customer: np.uint64, channel: np.uint64, required: bool) -> int:
+    """The reason that masks an action on this channel, if any. With no channel, any opt-out masks it."""
+    general = entries[find(entries, customer)]["value"]
+    own = entries[find(entries, customer ^ channel)]["value"]
+    if channel == 0:
+        opted_out = entries[find(entries, customer ^ _OPT_OUTS)]["value"] > 0
+    else:
+        opted_out = own < 0 or (general < 0 and own <= -general)
+    if opted_out:
+        return Reason.OPTED_OUT.value
+    return Reason.NO_CONSENT.value if required and max(own, general) <= 0 else Reason.ALLOWED.value

@@ -1,0 +1,308 @@
+"""The online learner of one worker: a model, the statistics learned on it, and their posterior.
+
+The statistics are the bundle's, plus those of each partition held here, plus those that other workers share.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+
+from engine.core.experience import Experience
+from engine.core.exploration import explorer_for
+from engine.core.lessons import ROWS_A_LESSON, inputs_of, lesson_from, plain_model, statistics_of
+from engine.core.rows import carried_over, selected
+from engine.core.schema import Schema
+from engine.models.arrays import Array
+from engine.models.bundle import Bundle, Model
+from engine.models.columns import expand
+from engine.models.drift import DriftWatch
+from engine.models.estimators import DEFAULT_ESTIMATOR
+from engine.models.posterior import Posterior, fit_posterior
+from engine.models.q_scorer import resolve_device
+from engine.models.river_learner import RiverTLearner
+from engine.models.scorer import Scorer, Scores
+from engine.models.statistics import PRESENT, STEP, TAIL, Lesson, Statistics
+from engine.models.storage import pack, unpack
+
+FIRST_BASIS_ROWS = 16
+REFIT_GROWTH = 0.04  # the posterior is refitted when the present's rows have grown by this share
+LEAST_REFIT_ROWS, MOST_REFIT_ROWS = 4, 50_000
+ORDERS_BEFORE_WATCHING = 300
+WARM_START = -1  # the partition of rows that came from a table
+
+
+class Learner:
+    def __init__(self, schema: Schema, stored: dict[str, Any] | None = None) -> None:
+        self.schema, self._half_life = schema, schema.config.learning.half_life
+        self._device = resolve_device(schema.config.refine.device)
+        self.experience = Experience(schema, stored and stored["experience"])
+        self.bundle: Bundle | None = None
+        self.drifts, self.changed_at = 0, -np.inf
+        self._learned: dict[int, int] = {}  # by partition, wherever it is held
+        self._watch, self._unfitted = DriftWatch(), 0.0
+        self._own: dict[int, Statistics] = {}
+        self._others: dict[int, Statistics] = {}
+        self._river: RiverTLearner | None = None
+        self._frozen: Scorer | None = None
+        if stored is None:
+            self.adopt(None)
+        else:
+            self._restore(stored)
+
+    @property
+    def model_version(self) -> int:
+        return self.bundle.version if self.bundle else 0
+
+    @property
+    def learned(self) -> int:
+        return sum(self._learned.values())
+
+    def score_features(self, x: Array, customer: Array, policy: str | None = None) -> Scores:
+        inputs = self.model.inputs(self.schema.layout, x, customer)
+        policy = policy or self.schema.config.learning.policy
+        if policy == "dqn":
+            return self._bundled_scorer().score(inputs, policy)
+        return self.scorer.score(
+            inputs, policy, self._river and self._river.orders(expand(self.model.basis, inputs))
+        )
+
+    def score(self, rows: Array, policy: str | None = None) -> Scores:
+        """Changes nothing."""
+        return self.score_features(rows["x"], rows["customer"], policy)
+
+    def learn(self, index: int, rows: Array) -> None:
+        """Learn a partition's newly settled rows."""
+        self.experience.add(rows)
+        self.experience.expire(float(rows["time"].max()))
+        self._learned[index] = self._learned.get(index, 0) + len(rows)
+        if self.bundle is None and self.learned >= max(FIRST_BASIS_ROWS, 2 * self._basis_id[0]):
+            self.adopt(None)
+            return
+        if index not in self._own:
+            self._own[index] = self._empty()
+        own, change = self._own[index], None
+        for start in range(0, len(rows), ROWS_A_LESSON):
+            part = rows[start : start + ROWS_A_LESSON]
+            inputs = inputs_of(self.schema, self.model, part)
+            lesson = lesson_from(self.schema, self.model, part, inputs)
+            change = change or self._watch_for_change(lesson, inputs)
+            own.learn(lesson, self.changed_at, self._half_life)
+            self._unfitted += float(lesson.weight.sum())
+            if self._river:
+                self._river.learn(lesson)
+        if change is not None and change > self.changed_at:
+            self._change(change, self.drifts + 1)
+        self._refit_if_due()
+
+    def warm(self, rows: Array) -> None:
+        """Start from the settled rows of a past campaign."""
+        rows = rows.copy()
+        rows["partition"] = WARM_START
+        self.experience.add(rows)
+        self._learned[WARM_START] = self._learned.get(WARM_START, 0) + len(rows)
+        self.adopt(self.bundle)
+
+    def adopt(self, bundle: Bundle | None) -> None:
+        """Serve a bundle, or with None a plain model, and learn on it the experience that it has not seen."""
+        self.bundle, self._others = bundle, {}
+        if bundle is None:
+            rows = self.experience.rows()
+            self._basis_id = [self.learned, int(rows["trigger"].sum() >> np.uint64(1))]
+            self._rebuild(plain_model(self.schema, rows), None)
+        else:
+            self._basis_id = [-bundle.version, 0]
+            self.changed_at = max(self.changed_at, bundle.changed_at)
+            self._rebuild(bundle.model(self.schema.layout), bundle.chains)
+
+    def share(self, index: int) -> bytes:
+        """A held partition's statistics, for other workers to `absorb`."""
+        return pack("share", self._share_tree(index))
+
+    def absorb(self, data: bytes) -> None:
+        tree = unpack("share", data)
+        if tree["index"] not in self._own and (statistics := self._on_common_basis(tree)):
+            before = self._others.get(tree["index"], self._empty())
+            self._unfitted += abs(float(statistics.rows.sum() - before.rows.sum()))
+            self._others[tree["index"]] = statistics
+            self._refit_if_due()
+
+    def hand_over(self, index: int) -> bytes:
+        """What the partition's next owner needs in order to `take_over`."""
+        rows = self.experience.rows()
+        return pack(
+            "handover", {**self._share_tree(index), "rows": selected(rows, rows["partition"] == index)}
+        )
+
+    def take_over(self, data: bytes) -> None:
+        tree = unpack("handover", data)
+        index, rows = tree["index"], carried_over(self.schema, tree["stamp"], tree["rows"])
+        self.release(index)
+        statistics = self._on_common_basis(tree)
+        self._learned[index] = tree["learned"]
+        self.experience.add(rows)
+        self._others.pop(index, None)
+        self._own[index] = statistics or self._statistics_after_cut(index, rows)
+        self._refit(self.posterior.chains)
+
+    def release(self, index: int) -> None:
+        """Stop holding a partition. What it taught stays, until its next owner shares more."""
+        self.experience.drop_partition(index)
+        if index in self._own:
+            self._others[index] = self._own.pop(index)
+
+    def to_bytes(self) -> bytes:
+        tree = {
+            **self._identity(),
+            "experience": self.experience.to_tree(),
+            "bundle": self.bundle and vars(self.bundle),
+            "base": self._base.to_tree(),
+            "own": [(index, part.to_tree()) for index, part in self._own.items()],
+            "learned": list(self._learned.items()),
+            "posterior": self.posterior.to_tree(),
+            "watch": self._watch.to_tree(),
+            "fitted": [self._unfitted, self._fitted_rows, self._fitted_orders, *self.explorer],
+            "exploration": self.schema.config.exploration.model_dump(),
+        }
+        return pack("learner", tree)
+
+    @classmethod
+    def from_bytes(cls, schema: Schema, data: bytes) -> Self:
+        """Actions and features are matched by name."""
+        return cls(schema, unpack("learner", data))
+
+    def _restore(self, tree: dict[str, Any]) -> None:
+        layout, sources = self.schema.layout, self.schema.layout.action_sources(tree["stamp"]["actions"])
+        self.bundle = tree["bundle"] and Bundle(**tree["bundle"])
+        self.model = self.bundle.model(layout) if self.bundle else Model.from_tree(layout, tree["model"])
+        self._basis_id, self.drifts, self.changed_at = tree["basis_id"], tree["drifts"], tree["changed_at"]
+        self._base = Statistics.from_tree(tree["base"], sources)
+        self._own = {index: Statistics.from_tree(part, sources) for index, part in tree["own"]}
+        self._learned, self._watch = dict(tree["learned"]), DriftWatch(**tree["watch"])
+        if not self.schema.unchanged(tree["stamp"]):
+            self._refit(None)
+        else:
+            self._serve(Posterior.from_tree(tree["posterior"]), self._total())
+            self._unfitted, self._fitted_rows, self._fitted_orders, *explorer = tree["fitted"]
+            if tree["exploration"] == self.schema.config.exploration.model_dump():
+                self.explorer = self.explorer._make(explorer)
+        self._retrain_river()
+
+    def _identity(self) -> dict[str, Any]:
+        model = None if self.bundle else self.model.to_tree(self.schema.layout)
+        marks = {"basis_id": self._basis_id, "changed_at": self.changed_at, "drifts": self.drifts}
+        return {"stamp": self.schema.stamp(), "model": model, **marks}
+
+    def _share_tree(self, index: int) -> dict[str, Any]:
+        statistics = self._own.get(index, self._empty()).to_tree()
+        return {
+            **self._identity(),
+            "index": index,
+            "learned": self._learned.get(index, 0),
+            "statistics": statistics,
+        }
+
+    def _on_common_basis(self, tree: dict[str, Any]) -> Statistics | None:
+        """Another worker's statistics, if they add to ours. Workers follow the newest plain model and change."""
+        layout = self.schema.layout
+        self.schema.check(tree["stamp"])
+        self._learned[tree["index"]] = max(tree["learned"], self._learned.get(tree["index"], 0))
+        if self.bundle is None and tree["model"] and tree["basis_id"] > self._basis_id:
+            self._basis_id, self._others = tree["basis_id"], {}
+            self._rebuild(Model.from_tree(layout, tree["model"]), None)
+        if tree["changed_at"] > self.changed_at:
+            self._change(tree["changed_at"], max(tree["drifts"], self.drifts + 1))
+        if (tree["basis_id"], tree["changed_at"]) != (self._basis_id, self.changed_at):
+            return None
+        return Statistics.from_tree(tree["statistics"], layout.action_sources(tree["stamp"]["actions"]))
+
+    def _empty(self) -> Statistics:
+        return Statistics.empty(len(self.schema.actions), len(self.model.basis))
+
+    def _rebuild(self, model: Model, chains: list[Array] | None) -> None:
+        self.model, self._frozen = model, None
+        self._base = self.bundle.statistics(self.schema.layout) if self.bundle else self._empty()
+        if self.bundle and self.changed_at > self.bundle.changed_at:
+            self._base.close_period()
+        held = {*self._own, *(index for index in self._learned if index == WARM_START)}
+        rows = self.experience.rows(min((self._cut(index) for index in held), default=-np.inf))
+        held.update(np.unique(rows["partition"]).tolist())
+        self._own = {index: self._statistics_after_cut(index, rows) for index in sorted(held)}
+        self._refit(chains)
+        self._retrain_river()
+
+    def _cut(self, index: int) -> float:
+        return self.bundle.cut.get(str(index), -np.inf) if self.bundle else -np.inf
+
+    def _statistics_after_cut(self, index: int, rows: Array) -> Statistics:
+        unseen = selected(rows, (rows["partition"] == index) & (rows["time"] > self._cut(index)))
+        return statistics_of(self.schema, self.model, unseen, self.changed_at)
+
+    def _retrain_river(self) -> None:
+        if (name := self.schema.config.learning.estimator) != DEFAULT_ESTIMATOR:
+            self._river, rows = RiverTLearner(name, len(self.schema.actions)), self.experience.rows()
+            for start in range(0, len(rows), ROWS_A_LESSON):
+                part = rows[start : start + ROWS_A_LESSON]
+                self._river.learn(
+                    lesson_from(self.schema, self.model, part, inputs_of(self.schema, self.model, part))
+                )
+
+    def _watch_for_change(self, lesson: Lesson, inputs: Array) -> float | None:
+        used = np.flatnonzero(lesson.weight)
+        watching = self.schema.config.learning.detect_drift and self._fitted_orders >= ORDERS_BEFORE_WATCHING
+        if not watching or not len(used):
+            return None
+        orders = self.scorer.orders(inputs)
+        expected, observed = orders[lesson.action[used], used], lesson.counts[STEP] + lesson.counts[TAIL]
+        return self._watch.observe(
+            lesson.time[used], expected, observed[used] - expected, expected - orders[0, used]
+        )
+
+    def _change(self, time: float, drifts: int) -> None:
+        """Rows from `time` on are the present. The fit then finds which effects still hold."""
+        self.changed_at, self.drifts, self._watch = time, drifts, DriftWatch()
+        rows = self.experience.rows(np.nextafter(time, -np.inf))
+        for index, own in self._own.items():
+            recent = statistics_of(self.schema, self.model, selected(rows, rows["partition"] == index), time)
+            own.close_period(recent, self._half_life)
+        for statistics in (self._base, *self._others.values()):
+            statistics.close_period()
+        self._refit(None)
+
+    def _refit_if_due(self) -> None:
+        if self._unfitted >= min(max(LEAST_REFIT_ROWS, REFIT_GROWTH * self._fitted_rows), MOST_REFIT_ROWS):
+            self._refit(self.posterior.chains)
+
+    def _total(self) -> Statistics:
+        total = self._empty()
+        for part in (self._base, *(part for _, part in sorted((self._others | self._own).items()))):
+            total.add(part, self._half_life)
+        return total
+
+    def _refit(self, chains: list[Array] | None) -> None:
+        total, seed = self._total(), [self.schema.config.seed, self.learned]
+        self._serve(fit_posterior(self.schema.layout, self.model.basis, total, chains, seed), total)
+
+    def _serve(self, posterior: Posterior, total: Statistics) -> None:
+        self.posterior, self.scorer = posterior, self._scorer(posterior)
+        self.explorer = explorer_for(self.schema.config.exploration, total)
+        self._unfitted = 0.0
+        self._fitted_rows, self._fitted_orders = (
+            float(total.rows[PRESENT].sum()),
+            float(total.orders[PRESENT].sum()),
+        )
+
+    def _scorer(self, posterior: Posterior) -> Scorer:
+        schema, horizon = self.schema, self.schema.config.refine.long_term_weight
+        return Scorer(schema.layout, schema.prices, self.model, posterior, horizon, self._device)
+
+    def _bundled_scorer(self) -> Scorer:
+        """The Q-function as the refinement left it, with nothing learned since."""
+        if self.bundle is None:
+            return self.scorer
+        if self._frozen is None:
+            layout, seed = self.schema.layout, [self.schema.config.seed]
+            statistics = self.bundle.statistics(layout)
+            self._frozen = self._scorer(
+                fit_posterior(layout, self.model.basis, statistics, self.bundle.chains, seed)
+            )
+        return self._frozen

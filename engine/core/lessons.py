@@ -1,0 +1,81 @@
+"""From settled rows to what the models learn. The online learner and the batch job share these definitions."""
+
+import numpy as np
+
+from engine.core.rows import informative, propensity, selected
+from engine.core.schema import Schema
+from engine.core.settings import DAY
+from engine.models.arrays import Array
+from engine.models.bundle import Model, Rhythm
+from engine.models.columns import build_basis, derive_inputs, expand
+from engine.models.dictionary import plain_terms, spread_sample
+from engine.models.history import EXPOSURE_HALF_LIVES, NEVER
+from engine.models.statistics import Lesson, Statistics
+
+PLAIN_COLUMNS = 112
+ROWS_A_LESSON = 4096
+OUTLIER_MULTIPLE = 5.0  # of the 99th percentile of order values
+MOST_SURVIVAL = 0.98  # bounds the planning horizon at 50 decisions
+
+
+def training_weights(schema: Schema, rows: Array) -> Array:
+    """Inverse propensities, clipped and tempered, and scaled to average 1 for each customer.
+
+    A row that could have had no other action gets 0. The logged probabilities are never changed.
+    """
+    settings, chances = schema.config.learning, rows["probabilities"]
+    floor, usable = np.float32(1 / settings.ipw_clip), informative(rows)
+    mean = (chances * np.maximum(chances, floor) ** -settings.ipw_strength).sum(1)
+    weights: Array = usable * np.maximum(propensity(rows), floor) ** -settings.ipw_strength / (mean + ~usable)
+    return weights
+
+
+def lesson_from(schema: Schema, model: Model, rows: Array, inputs: Array) -> Lesson:
+    orders = rows["orders"]
+    counts = np.stack([rows["step_orders"], orders - rows["step_orders"], rows["unsubscribed"]])
+    value = (rows["revenue"] / np.maximum(orders, 1)).clip(-model.value_limit, model.value_limit)
+    action, weight = rows["action"].astype(np.int64), training_weights(schema, rows)
+    return Lesson(expand(model.basis, inputs), action, weight, counts, value, rows["time"])
+
+
+def inputs_of(schema: Schema, model: Model, rows: Array) -> Array:
+    return model.inputs(schema.layout, rows["x"], rows["customer"])
+
+
+def statistics_of(schema: Schema, model: Model, rows: Array, changed_at: float) -> Statistics:
+    statistics = Statistics.empty(len(schema.actions), len(model.basis))
+    for start in range(0, len(rows), ROWS_A_LESSON):
+        part = rows[start : start + ROWS_A_LESSON]
+        lesson = lesson_from(schema, model, part, inputs_of(schema, model, part))
+        statistics.learn(lesson, changed_at, schema.config.learning.half_life)
+    return statistics
+
+
+def plain_model(schema: Schema, rows: Array) -> Model:
+    """The model that serves until a refinement brings a better one: single inputs, placed by these rows."""
+    inputs = derive_inputs(schema.layout, selected(rows, spread_sample(len(rows)))["x"])
+    basis = build_basis(plain_terms(schema.layout, inputs, PLAIN_COLUMNS), inputs)
+    return Model(basis, value_limit(rows), rhythm_of(schema, rows))
+
+
+def value_limit(rows: Array) -> float:
+    """One mistyped order must not make every contact look worth its cost."""
+    bought = rows["orders"] > 0
+    sizes = np.abs(rows["revenue"][bought] / rows["orders"][bought])
+    return OUTLIER_MULTIPLE * float(np.quantile(sizes, 0.99, method="lower")) if len(sizes) >= 20 else np.inf
+
+
+def gaps_in_days(schema: Schema, rows: Array) -> Array:
+    """The time since each row's previous decision; `NEVER` for a first one."""
+    return rows["x"][:, schema.layout.x.index("days_since_decision_1")]
+
+
+def rhythm_of(schema: Schema, rows: Array) -> Rhythm:
+    """Lately, as many customers are taken to come back as have been seen before, and as soon."""
+    gaps = gaps_in_days(schema, rows[len(rows) * 2 // 3 :]).astype(float)
+    if not len(gaps):
+        return Rhythm()
+    discount = 0.5 ** (gaps * DAY / schema.config.refine.discount_half_life)
+    survival = (gaps < NEVER) * np.minimum(discount, MOST_SURVIVAL)
+    decay = tuple(float((survival * 0.5 ** (gaps / days)).mean()) for days in EXPOSURE_HALF_LIVES)
+    return Rhythm(float(survival.mean()), decay)

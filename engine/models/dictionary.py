@@ -1,0 +1,119 @@
+"""The plain terms of a basis: lines, steps and categories, placed where the data lie. No label is read."""
+
+from collections.abc import Iterator
+from itertools import islice
+from math import log
+
+import numpy as np
+
+from engine.models.arrays import Array
+from engine.models.basis import ONE, Atom, Term
+from engine.models.columns import missing_mark
+from engine.models.layout import Layout
+
+SAMPLE_ROWS = 8192
+MAX_LEVELS = 32  # of a category; the rarer ones share the baseline
+LEAST_SHARE = 0.004
+STEP_QUANTILES = (0.5, 0.25, 0.75, 0.9, 0.1)
+# Priors: a term's rarity is the log of the number of rivals among which it must stand out.
+HISTORY_RIVALS = 4.0
+STEP_RIVALS = 4.0
+
+
+def spread_sample(count: int) -> Array:
+    """Places of at most `SAMPLE_ROWS` rows, evenly spread."""
+    return np.linspace(0, count - 1, min(count, SAMPLE_ROWS)).astype(np.int64)
+
+
+def plain_terms(layout: Layout, inputs: Array, limit: int) -> dict[Term, float]:
+    """Up to `limit` single-input terms with their rarities, the most promising kinds first."""
+    ranked: list[tuple[float, Atom, float]] = []
+    for place in readable(layout):
+        rivals = input_rivals(layout, place)
+        for rank, (atom, kinds) in enumerate(_atoms(layout, place, inputs[place])):
+            ranked.append((_priority(layout, place, rank), atom, log(rivals * kinds)))
+    ranked.sort(key=lambda entry: entry[0])
+    return {(atom, ONE): rarity for _, atom, rarity in islice(ranked, limit)}
+
+
+def readable(layout: Layout) -> list[int]:
+    """The inputs that terms may read. Lagged actions and exposures are read in their derived forms."""
+    raw = ("action_", "exposure_")
+    return [place for place, name in enumerate(layout.inputs) if not name.startswith(raw)]
+
+
+def input_rivals(layout: Layout, place: int) -> float:
+    """How many inputs are as likely to matter as this one."""
+    if place < layout.declared.stop:
+        return layout.declared.stop
+    if place >= layout.forest.start:
+        return 4 * len(layout.actions)
+    if place >= layout.exposures.start:
+        return layout.exposures.stop - layout.exposures.start
+    return HISTORY_RIVALS * 20
+
+
+def is_category(layout: Layout, place: int) -> bool:
+    return layout.inputs[place].startswith("category:")
+
+
+def is_exposure(layout: Layout, place: int) -> bool:
+    return layout.exposures.start <= place < layout.exposures.stop
+
+
+def levels(values: Array) -> Array:
+    """A category's common codes, commonest first."""
+    codes, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    order = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
+    common: Array = codes[order][counts[order] >= max(2, LEAST_SHARE * len(values))]
+    return common
+
+
+def ramp(place: int, low: float, high: float) -> Atom:
+    """0 up to `low`, 1 from `high`, and straight between."""
+    return exact(Atom(place, True, low, high, -low / (high - low), 1 / (high - low)))
+
+
+def line(layout: Layout, place: int, values: Array) -> Atom | None:
+    """The input itself, scaled, with outliers clipped. An exposure stays straight, so that it can be summed."""
+    present = values[np.isfinite(values)]
+    if len(present) < 2 or present.min() == present.max():
+        return None
+    if is_exposure(layout, place):
+        return exact(Atom(place, True, 0, np.inf, 0, 1 / max(1.0, 2 * float(present.std()))))
+    low, high = np.quantile(present, [0.01, 0.99]).tolist()
+    low, high = (low, high) if low < high else (float(present.min()), float(present.max()))
+    return ramp(place, low, high) if high - low > 1e-30 else None
+
+
+def exact(atom: Atom) -> Atom:
+    """The atom as a basis stores it, so that equal atoms compare equal."""
+    return Atom(int(atom.input), bool(atom.ramp), *np.array(atom[2:], np.float32).tolist())
+
+
+def _atoms(layout: Layout, place: int, values: Array) -> Iterator[tuple[Atom, float]]:
+    """Each with the number of atoms of its kind on this input."""
+    present = values[np.isfinite(values)]
+    if is_category(layout, place):
+        codes = levels(values).tolist()
+        if len(codes) > 1 or (codes and (present != codes[0]).any()):
+            yield from ((Atom(place, False, code, code + 1), len(codes) ** 0.5) for code in codes)
+    elif atom := line(layout, place, values):
+        yield atom, 1.0
+    if LEAST_SHARE < 1 - len(present) / max(len(values), 1) < 1:
+        yield missing_mark(place), 1.0
+    if len(present) and place < layout.exposures.start and not is_category(layout, place):
+        cuts = np.quantile(present, STEP_QUANTILES, method="higher").tolist()
+        for cut in dict.fromkeys(cuts):
+            if cut > present.min() and ((present < cut) & (present > present.min())).any() | (
+                cut < present.max()
+            ):
+                yield Atom(place, False, cut, np.inf), STEP_RIVALS
+
+
+def _priority(layout: Layout, place: int, rank: int) -> float:
+    if place < layout.declared.stop:
+        return rank / 4 if is_category(layout, place) else rank
+    if is_exposure(layout, place):
+        return 0.5 if layout.inputs[place].startswith(("last_3", "last_1:")) else 1.5
+    return 0.0 if place >= layout.forest.start else 0.9 + 3 * rank
