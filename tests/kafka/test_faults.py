@@ -8,22 +8,22 @@ import os
 import random
 import signal
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from threading import Event
 
 import pytest
-from engine.core.tally import MOMENTS, merge_tallies
 
 from connectors.kafka.interface import BrokerError
 from engine.core.settings import DAY
+from engine.core.tally import MOMENTS, merge_tallies
 from engine.runtime.kafka.deployment import KafkaDeployment
 from tests.kafka.shop import START, outcome, trigger
 from tests.support.waiting import wait_until
 
-DAYS, COST, ORDER, CAP, CAP_DAYS = 10, 0.25, 8.0, 2, 4
+DAYS, COST, ORDER, CAP = 10, 0.25, 8.0, 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Size:
 
 FULL = os.environ.get("LIFTSTREAM_FULL_FAULTS")
 SIZE = Size(customers=10_000, workers=3, kills=10) if FULL else Size(customers=600, workers=2, kills=2)
-DAILY_BUDGET = 0.3 * SIZE.customers * COST
+BUDGET = 3.5 * SIZE.customers * COST
 
 
 def slices(rng):
@@ -87,11 +87,12 @@ def mid_stream(feeder, worker, share):
 @pytest.mark.timeout(1800)
 def test_nothing_is_lost_or_doubled_and_no_cap_or_budget_is_broken(broker, new_site):
     tables = {
+        "timezone": f"Etc/GMT{time.gmtime().tm_hour - 12:+d}",  # where it is noon, far from a new budget
         "actions": {"email": {"cost": COST}},
         "outcomes": {"window": "12h"},
         "holdout": {"share": 0.0},
-        "caps": [{"limit": CAP, "per": f"{CAP_DAYS}d"}],
-        "budgets": [{"daily": DAILY_BUDGET, "pacing": False}],
+        "caps": [{"limit": CAP, "per": "30d"}],
+        "budgets": [{"daily": BUDGET, "pacing": False}],
         "exploration": {"method": "epsilon_greedy", "floor": 1.0},
     }
     settings = {"partitions": 2 * SIZE.workers, "timeout": "10s", "session_timeout": "3s"}
@@ -138,8 +139,10 @@ def test_nothing_is_lost_or_doubled_and_no_cap_or_budget_is_broken(broker, new_s
     decisions = site.read("decisions")
     assert Counter(decision["trigger_id"] for decision in decisions) == Counter(triggers.keys())
     assert site.read("dead-letters") == []
-    contacts = [triggers[decision["trigger_id"]] for decision in decisions if decision["action"] != "none"]
-    assert_limits_bind_and_hold(contacts)
+    contacts = [decision["customer_id"] for decision in decisions if decision["action"] != "none"]
+    # Live, caps and budgets count a contact when it is made, so the whole run shares one window and day.
+    assert max(Counter(contacts).values()) == CAP
+    assert 0.95 * BUDGET < len(contacts) * COST <= BUDGET
 
     with closing(KafkaDeployment(site.config)) as deployment:
         restored = deployment.restore()
@@ -151,13 +154,3 @@ def test_nothing_is_lost_or_doubled_and_no_cap_or_budget_is_broken(broker, new_s
     print(
         f"{len(decisions):,} decisions, {len(contacts):,} contacts and {orders:,} orders, each counted once"
     )
-
-
-def assert_limits_bind_and_hold(contacts):
-    times = defaultdict(list)
-    for event in contacts:
-        times[event["customer_id"]].append(event["time"])
-    spans = [last - first for own in map(sorted, times.values()) for first, last in zip(own, own[CAP:])]  # noqa: B905
-    assert min(spans) >= CAP_DAYS * DAY - 0.01
-    busiest_day = max(Counter(event["time"] // DAY for event in contacts).values())
-    assert 0.9 * DAILY_BUDGET < busiest_day * COST <= DAILY_BUDGET

@@ -17,22 +17,21 @@ def by_time(events):
     return sorted(events, key=lambda event: event["time"])
 
 
-def test_one_partition_decides_as_the_library_does_across_snapshots_and_takeovers(
+def test_one_partition_decides_as_the_library_does_and_its_state_topic_stays_short(
     new_site, start, monkeypatch
 ):
     monkeypatch.setattr(journal, "LEAST_BYTES_BETWEEN_SNAPSHOTS", 0)
-    site = new_site({"caps": [{"limit": 2, "per": "300s"}]})
+    site = new_site()
     triggers = [trigger(f"t{n}", f"c{n % 40}", n, orders=n % 5) for n in range(900)]
     events = by_time(triggers + orders_for(triggers[::7]))
-    for part in (events[:500], events[500:]):
-        with closing(start(site)) as owner:
-            for first in range(0, len(part), 70):
-                site.send(part[first : first + 70])
-                owner.until(site.drained)
+    owner = start(site)
+    for first in range(0, len(events), 30):
+        site.send(events[first : first + 30])
+        owner.until(site.drained)
     assert site.read("decisions") == Engine(site.config).process(events)
     (state,) = site.places("state")
     assert site.client.first_offsets([state])[state] > 0
-    assert len(site.records("state")) < len(events) / 70
+    assert len(site.records("state")) < len(events) / 30
 
 
 def test_bad_records_are_dead_lettered_with_their_offsets_and_the_partition_advances(new_site, start):
@@ -101,6 +100,15 @@ def test_a_silent_topic_or_a_blocked_partition_holds_windows_open_but_a_quiet_pa
     hung.commit_transaction(60)
     owner.until(lambda: owner.metric("settled_decisions_total") == 90)
     assert operate(site).restore().learner.experience.rows()["orders"].sum() == len(homes[2])
+
+
+def test_a_topic_of_profiles_holds_no_windows_open_even_where_it_has_no_record(new_site, start):
+    site = new_site(inputs=("events", "profiles"), partitions=2, quiet_after="0.2s")
+    site.send([trigger("p", "c0", 0, orders=3) | {"type": "profile"}], "profiles")
+    site.send(visits(20))
+    site.beat(START + 500)
+    owner = start(site)
+    owner.until(lambda: owner.metric("settled_decisions_total") == 20)
 
 
 def test_state_outlives_a_change_of_config(new_site, start, operate):

@@ -38,10 +38,8 @@ class KafkaDeployment:
             self._parts = parts.pop_all()
 
     def status(self) -> dict[str, Any]:
-        with self._current() as control:
-            restored = self._restore(None)
-            figures = describe(restored.partitions, restored.learner)
-            return figures | {"model_version": control.history().wanted, "paused": control.paused}
+        restored = self.restore()
+        return describe(restored.partitions, restored.learner) | {"paused": self._control.paused}
 
     def restore(self) -> Restored:
         with self._current() as control:
@@ -66,7 +64,11 @@ class KafkaDeployment:
 
     def refine(self, past: "Rows | None" = None, cause: str = "manual") -> ModelRecord:
         version, learner = self.models().next_version, self.restore().learner
-        rows = None if past is None else np.concatenate([past, learner.experience.rows()])
+        if past is not None:
+            learner.warm(past)
+            cause = "table"
+        rows = learner.experience.rows()
+        rows = rows[np.argsort(rows["time"], kind="stable")]
         job = Job(job_request(self.config, learner, version, rows), cause)
         del learner, rows
         record = job.wait()
@@ -84,7 +86,11 @@ class KafkaDeployment:
             yield self._control
 
     def _restore(self, bundle: Bundle | None) -> Restored:
-        cluster, schema = self._cluster, Schema(self.config)
+        cluster, config = self._cluster, self.config
+        # Experience is a ring, in which the last partitions must not push out the first. Unused room is free.
+        roomy = config.experience.model_copy(update={"max_rows": config.experience.max_rows * cluster.count})
+        on_cpu = config.refine.model_copy(update={"device": "cpu"})
+        schema = Schema(config.model_copy(update={"experience": roomy, "refine": on_cpu}))
         learner = Learner(schema)
         learner.adopt(bundle)
         partitions = [

@@ -10,7 +10,23 @@ import time
 from collections.abc import Iterable, Mapping
 
 from connectors.kafka.interface import Place, Reader
+from engine.core.partition import Partition
 from engine.runtime.kafka.cluster import Cluster
+
+# The time of a topic that carries only profiles, consents and the like, and so is not waited for.
+UNTIMED = math.inf
+
+
+def input_times(partition: Partition) -> list[float]:
+    return [UNTIMED if moment < partition.watermark else moment for moment in partition.input_times]
+
+
+def stand_ins(reached: float) -> list[dict[str, object]]:
+    """Events that tell the loop what a quiet input has borrowed. As events, they are journalled too."""
+    if reached == UNTIMED:
+        return [{"type": "unsubscribe", "id": "quiet", "customer_id": "liftstream:nobody", "time": 0}]
+    # One leap in time is distrusted.
+    return [{"type": "heartbeat", "time": reached}] * 2
 
 
 class QuietPlaces:

@@ -9,6 +9,7 @@ from engine.core.journal import replay
 from engine.core.learner import Learner
 from engine.core.partition import Partition
 from engine.core.schema import Schema
+from engine.errors import ConfigError
 from engine.runtime.config_file import load_with_salt, storable_source
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.journal import Saved
@@ -41,11 +42,19 @@ def rebuild(cluster: Cluster, index: int, saved: Saved | None, schema: Schema, l
         return Partition(schema, index=index, count=cluster.count, inputs=inputs)
     if is_current(saved, cluster, schema.config):
         return replayed(saved, schema, learner)
+    _check_inputs(saved.snapshot.header["inputs"], cluster.settings.input_topics)
     former_schema = Schema(stored_config(saved, schema.config))
     former_learner = Learner(former_schema)
     former = replayed(saved, former_schema, former_learner)
     learner.take_over(former_learner.hand_over(index))
     return Partition.from_bytes(schema, former.to_bytes(), inputs=inputs)
+
+
+def _check_inputs(former: list[str], topics: list[str]) -> None:
+    """Event time is kept by position, so a topic that moved would take another's."""
+    for place, topic in enumerate(topics):
+        if topic in former and former.index(topic) != place:
+            raise ConfigError(f"kafka.input_topics was {former}; keep that order, and add topics at the end")
 
 
 def replayed(saved: Saved, schema: Schema, learner: Learner) -> Partition:

@@ -15,6 +15,7 @@ from engine.core.schema import Schema
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.intake import Taken
 from engine.runtime.kafka.journal import Journal, Saved
+from engine.runtime.kafka.quiet import stand_ins
 from engine.runtime.kafka.recovery import is_current, rebuild, snapshot_header, snapshot_parts
 from engine.runtime.kafka.routing import Router
 
@@ -56,13 +57,14 @@ class Shard:
         decoder: Decoder,
         taken: Taken,
         inbox: Fetched | None,
-        heartbeats: Mapping[int, float],
+        borrowed: Mapping[int, float],
         paused: bool,
     ) -> Work:
-        """`heartbeats` gives, by input, an event time that the input is known to have reached."""
+        """`borrowed` gives, by input, the time that a quiet one takes from its topic."""
         routed = self.router.route(inbox, taken)
-        for source, reached in heartbeats.items():
-            routed.add({"type": "heartbeat", "time": reached}, source)
+        for source, reached in borrowed.items():
+            for event in stand_ins(reached):
+                routed.add(event, source)
         batch = decoder.decode(routed.events, routed.inputs, time.time())
         step = advance(self.partition, self._learner, batch, paused=paused)
         self._holds_erased |= bool(step.erased)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ import orjson
 
 from engine.core.learner import Learner
 from engine.core.partition import Partition
+from engine.runtime.kafka.quiet import UNTIMED, input_times
 
 # A share is posted once it has grown by this much, and any news is posted after the longest wait.
 # A young deployment thus shares at once, and the traffic of an old one does not grow with its volume.
@@ -32,17 +34,21 @@ class Sharing:
         self._learner, self._topics = learner, topics
         self._tabs: dict[int, _Tab] = {}
         self._absorbed: dict[str, bytes] = {}
+        self._model, self._changed_at = learner.model, learner.changed_at
 
     def note_settled(self, index: int, count: int) -> None:
         self._tabs.setdefault(index, _Tab()).settled += count
 
     def start_over(self) -> None:
-        """Post and absorb everything again, as is needed when the partitions or the bundle change."""
+        """Post and absorb everything again, as is needed when the partitions or the basis change."""
         self._absorbed.clear()
         for tab in self._tabs.values():
             tab.posted = None
 
     def posts(self, partitions: Collection[Partition]) -> dict[str, bytes]:
+        if self._model is not self._learner.model or self._changed_at != self._learner.changed_at:
+            self._model, self._changed_at = self._learner.model, self._learner.changed_at
+            self.start_over()
         posts, now = {}, time.monotonic()
         for partition in partitions:
             tab = self._tabs.setdefault(partition.index, _Tab())
@@ -57,8 +63,8 @@ class Sharing:
         posts = {}
         for partition in partitions:
             tab = self._tabs.setdefault(partition.index, _Tab())
-            reached = zip(self._topics, map(float, partition.input_times), strict=True)
-            times = orjson.dumps({topic: moment for topic, moment in reached if math.isfinite(moment)})
+            reached = zip(self._topics, input_times(partition), strict=True)
+            times = orjson.dumps({topic: moment for topic, moment in reached if moment > -math.inf})
             if times != tab.times:
                 posts[f"times/{partition.index}"] = tab.times = times
         return posts
@@ -73,9 +79,13 @@ class Sharing:
 
 def topic_times(board: Mapping[str, bytes]) -> dict[str, float]:
     """The latest event time that any partition has reached, by topic."""
-    latest: dict[str, float] = {}
+    posted: dict[str, list[float | None]] = defaultdict(list)
     for name, value in board.items():
         if name.startswith("times/"):
             for topic, moment in orjson.loads(value).items():
-                latest[topic] = max(moment, latest.get(topic, moment))
-    return latest
+                posted[topic].append(moment)
+    # UNTIMED is posted as null, and counts only if no partition has a time.
+    return {
+        topic: max((at for at in moments if at is not None), default=UNTIMED)
+        for topic, moments in posted.items()
+    }

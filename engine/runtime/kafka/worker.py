@@ -17,7 +17,7 @@ from engine.runtime.kafka.cluster import Cluster, open_cluster
 from engine.runtime.kafka.exchange import Exchange
 from engine.runtime.kafka.holdings import Holdings
 from engine.runtime.kafka.intake import BATCH_RECORDS, Intake
-from engine.runtime.kafka.quiet import QuietPlaces
+from engine.runtime.kafka.quiet import QuietPlaces, input_times
 from engine.runtime.kafka.shard import Shard, Work
 from engine.runtime.kafka.sharing import Sharing, topic_times
 from engine.runtime.metrics import Monitor
@@ -149,7 +149,6 @@ class Worker:
         orders = self._exchange.orders
         if orders.bundle is not self._learner.bundle:
             self._learner.adopt(orders.bundle)
-            self._sharing.start_over()
             self._monitor.record_model(orders.made_at or time.time())
             logs.info("model_adopted", version=self._learner.model_version)
 
@@ -157,7 +156,7 @@ class Worker:
         if self._cluster.count == 1 or not self._quiet.due:
             return {}
         own = {
-            place: float(shard.partition.input_times[source])
+            place: input_times(shard.partition)[source]
             for shard, intake in self._intakes.items()
             for source, place in enumerate(intake.places)
             if not intake.held(source)
