@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from engine.cli.options import OptionalConfigPath, StatePath, open_deployment
+from engine.core.fields import id_text
 from engine.errors import LiftstreamError
 
 
@@ -28,10 +29,10 @@ def erase(
     state: StatePath = None,
 ) -> None:
     """Remove a person from state, decisions, experience and dead letters. They are not contacted again."""
-    if not customer_id.strip() or not customer_id.isprintable():
-        raise LiftstreamError(f"{customer_id!r} is not a customer id")
+    if (spelled := id_text(customer_id)) is None:
+        raise LiftstreamError(f"{customer_id!r:.60} is not a customer id")
     with open_deployment(config_path, state) as deployment:
-        deployment.erase(customer_id)
+        deployment.erase(spelled)
     print("Erased from the engine's state, which keeps only a hashed opt-out.")
     if state is None:
         print("Input, decision and dead-letter topics keep their records until their retention ends.")

@@ -11,7 +11,7 @@ from engine.cli.options import AsJson, OptionalConfigPath, StatePath, open_deplo
 from engine.errors import LiftstreamError
 from engine.runtime.logs import printable
 
-_MOMENTS = {"time", "watermark", "next_window_close", "window_closes", "finished_at"}
+_MOMENTS = {"time", "watermark", "next_window_close", "finished_at"}
 
 
 def status(config_path: OptionalConfigPath = None, state: StatePath = None, as_json: AsJson = False) -> None:

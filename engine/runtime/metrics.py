@@ -116,8 +116,7 @@ class Monitor:
         self.customers.set(0)
         for gauge in (self.budget_limit, self.budget_spent, self.lift, self.group_customers):
             gauge.clear()
-        started = [partition.watermark for partition in partitions if math.isfinite(partition.watermark)]
-        self.watermark_delay.set(max(0.0, now - min(started)) if now is not None and started else 0.0)
+        self.watermark_delay.set(max((watermark_delay(each, now) for each in partitions), default=0.0))
         if partitions:
             self._record_holdings(describe(partitions, learner))
             self._record_lift(merge_tallies([partition.tally for partition in partitions]))
@@ -152,3 +151,13 @@ class Monitor:
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(f"liftstream_{name}", meaning, labels, registry=self.registry)
+
+
+def watermark_delay(partition: "Partition", now: float | None) -> float:
+    """Seconds by which the slowest input trails the wall clock, or in a replay the fastest input."""
+    reached, first_close = partition.watermark, partition.ledger.next_close
+    if not math.isfinite(reached) and first_close is not None:
+        # An input has been silent from the start, so count from the first decision.
+        reached = first_close - partition.schema.config.outcomes.window
+    delay = (max(partition.input_times) if now is None else now) - reached
+    return max(delay, 0.0) if math.isfinite(delay) else 0.0

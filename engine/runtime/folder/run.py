@@ -16,7 +16,7 @@ from engine.runtime.folder.outbox import DEAD_LETTERS
 from engine.runtime.folder.refiner import Refiner, next_check
 from engine.runtime.folder.store import Store
 from engine.runtime.folder.worker import Worker
-from engine.runtime.metrics import Monitor
+from engine.runtime.metrics import Monitor, watermark_delay
 from engine.runtime.stopping import StopRequest, stop_on_signals
 from engine.runtime.tuning import tuned_for_batches
 
@@ -61,6 +61,7 @@ class _Loop:
     monitor: Monitor
     stop: StopRequest
     review_at: float = 0.0
+    held_open: bool = False
 
     def run(self) -> None:
         worker, live = self.worker, self.options.live
@@ -105,10 +106,18 @@ class _Loop:
         self.monitor.record_state([state.partition], state.learner, time.time() if live else None)
         for number, member in enumerate(self.inputs.members):
             self.monitor.file_lag.labels(number).set(member.reader.unread_bytes())
+        self._watch_windows()
         if live and self.refiner.job:
             self._collect(wait_seconds=0.0)
         elif live and self.options.refine:
             self._start_if_due()
+
+    def _watch_windows(self) -> None:
+        partition = self.worker.state.partition
+        delay = watermark_delay(partition, None)
+        warned, self.held_open = self.held_open, delay > partition.schema.config.outcomes.window
+        if self.held_open and not warned:
+            logs.warning("windows_held_open", slowest_input_behind_seconds=round(delay))
 
     def _refine_and_wait(self) -> None:
         self.worker.rest()
@@ -143,6 +152,7 @@ class _Loop:
             self.worker.follow_orders()
 
     def _report(self) -> None:
+        self._watch_windows()
         for member in self.inputs.members:
             if member.reader.at_end and member.reader.holds_half_a_line:
                 line = member.reader.bookmark.lines + 1
