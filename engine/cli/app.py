@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from engine.cli import controls, models, refine, report, run, setup, status, topics
+from engine.cli import backtest, controls, models, refine, report, run, setup, status, topics
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 
@@ -61,6 +61,7 @@ app.command()(controls.resume)
 app.command()(controls.erase)
 app.command()(refine.refine)
 app.command()(models.models)
+app.command()(backtest.backtest)
 app.command()(report.report)
 app.command()(report.power)
 app.command()(topics.topics)

@@ -152,7 +152,7 @@ def _ranking(results: Results, action: str) -> Section:
             Bar(str(number), Interval.read(decile["measured"]), [signed(decile["predicted"])])
             for number, decile in enumerate(deciles, 1)
         ]
-        blocks.append(Bars(["Engine's decile", "Measured", "Predicted"], bars))
+        blocks.append(Bars(["Engine's decile", "Measured, after cost", "Predicted"], bars))
     text = (
         "Qini curves: the higher a curve rises early, the better its model finds those whom the action moves."
     )

@@ -31,6 +31,12 @@ class Piece:
     propensity: Array
     probabilities: Array | None
 
+    def __getitem__(self, rows: slice) -> "Piece":
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return Piece(
+            self.frame[rows], self.x[rows], self.customer[rows], self.propensity[rows], probabilities
+        )
+
 
 class Campaign:
     """Audits the table on a sample, and refuses one whose actions cannot be compared."""
@@ -44,7 +50,7 @@ class Campaign:
         self._assignment: CrossFit | None = None
         sample = table.sample()
         self._levels = {
-            column: _commonest(sample[column])
+            column: commonest(sample[column], MAX_LEVELS)
             for column in self.columns.values()
             if sample[column].dtype == pl.String
         }
@@ -168,8 +174,9 @@ def _customers(frame: pl.DataFrame) -> Array:
     return np.fromiter(map(xxh3_64_intdigest, names.cast(pl.Binary).to_list()), np.uint64, len(frame))
 
 
-def _commonest(column: pl.Series) -> dict[str, int]:
-    counts = column.drop_nulls().value_counts().sort("count", column.name, descending=True).head(MAX_LEVELS)
+def commonest(column: pl.Series, limit: int) -> dict[str, int]:
+    """The most frequent values, each with its rank."""
+    counts = column.drop_nulls().value_counts().sort("count", column.name, descending=True).head(limit)
     return {value: code for code, value in enumerate(counts[column.name])}
 
 

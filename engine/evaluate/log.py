@@ -3,16 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from engine.core.config import Config
 from engine.evaluate.estimators import Array
 
-# A policy's pick is an action's column, or one of these.
-NEVER_LOGGED, NOT_SCORED = -1, -2
+# These policies pick one action's column for a row: -1 for an action that the log lacks, or this.
+NOT_SCORED = -2
 PICKS = ("engine_frozen", "online_only", "forest_only", "dqn_only", "rule")
 SAMPLE_CELLS = 6_000_000
+PIECE_ROWS = 50_000
+MAX_SEGMENTS, OTHER_SEGMENT = 12, "other"
 
 
 def blank_rows(count: int, actions: int, features: int) -> Array:
@@ -71,20 +74,22 @@ class Log:
     seed: int
     segment_by: str | None = None
     segments: Sequence[str] = ()
+    picks: list[str] = field(default_factory=list)  # those of `PICKS` to report
+    refinements: dict[str, int] | None = None
     warnings: list[str] = field(default_factory=list)
     rows: int = field(default=0, init=False)
-    _paths: list[Path] = field(default_factory=list, init=False)
+    _row: np.dtype[Any] = field(init=False)
 
     def append(self, rows: Array) -> None:
-        if len(rows):
-            self._paths.append(self.folder / f"{len(self._paths)}.npy")
-            np.save(self._paths[-1], rows, allow_pickle=False)
-            self.rows += len(rows)
+        with (self.folder / "rows").open("ab") as file:
+            file.write(rows.tobytes())
+        self._row, self.rows = rows.dtype, self.rows + len(rows)
 
     def pieces(self) -> Iterator[tuple[Array, Array]]:
         """The rows in order, and which of them belong to a random sample that fits in memory."""
         random = np.random.default_rng(self.seed)
-        for path in self._paths:
-            rows = np.load(path)
+        for start in range(0, self.rows, PIECE_ROWS):
+            count = min(PIECE_ROWS, self.rows - start)
+            rows = np.fromfile(self.folder / "rows", self._row, count, offset=start * self._row.itemsize)
             share = SAMPLE_CELLS / (rows["x"].shape[1] + 4 * len(self.actions)) / self.rows
             yield rows, random.random(len(rows)) < share

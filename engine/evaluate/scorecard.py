@@ -10,7 +10,7 @@ from engine.evaluate import ranking
 from engine.evaluate.cells import LogError
 from engine.evaluate.estimators import Array, Evidence, Method, one_hot
 from engine.evaluate.interval import entry_of
-from engine.evaluate.log import NOT_SCORED, PICKS, Log
+from engine.evaluate.log import NOT_SCORED, Log
 from engine.evaluate.overlap import (
     MAX_UNSUPPORTED,
     SMALLEST_PROPENSITY,
@@ -60,6 +60,7 @@ class _Scorecard:
         self._effects, self._policies, self._periods, self._segments = sums(), sums(), sums(), sums()
         self._period_starts: dict[int, float] = {}
         self._sample: list[Evidence] = []
+        self._sample_profits: list[Evidence] = []
         self._sample_scores: defaultdict[str, list[Array]] = defaultdict(list)
         self._sample_possible: list[Array] = []
 
@@ -78,7 +79,7 @@ class _Scorecard:
             add(self._effects[column], outcomes, always, possible[:, column])
         engine = rows["engine"].astype(float)
         self._policies["engine"].add(profits, engine, possible, forecast.cost)
-        for name in PICKS:
+        for name in self._log.picks:
             if (scored := rows[name] != NOT_SCORED).any():
                 add(self._policies[name], profits, rows[name][:, None] == np.arange(actions), scored)
         for name, policy in rival_policies(self._log, forecast, possible).items():
@@ -94,6 +95,7 @@ class _Scorecard:
         self.scored += len(rows)
 
         self._sample.append(outcomes[sampled])
+        self._sample_profits.append(profits[sampled])
         self._sample_possible.append(possible[sampled])
         for name, score in {"engine": rows["uplift"], **forecast.scores}.items():
             self._sample_scores[name].append(score[sampled])
@@ -105,7 +107,7 @@ class _Scorecard:
                 f"no overlap: by the logged propensities, about {share:.0%} of rows could never have got the "
                 "control. Leave those rows out, or check that the column holds each logged action's probability"
             )
-        order = ["engine", *PICKS[:-1]]
+        order = ["engine", *log.picks]
         policies = {
             name: self._policies[name] for name in [*order, *self._policies] if name in self._policies
         }
@@ -128,6 +130,7 @@ class _Scorecard:
                 name: self._lead_over(sums) for name, sums in policies.items() if name != "engine"
             },
             "details": {name: sums.details(method) for name, sums in policies.items()},
+            "refinements": log.refinements,
             "overlap": self._overlap.summary(),
             **self._rankings(),
             "over_time": [
@@ -168,6 +171,7 @@ class _Scorecard:
         sample, possible = Evidence.joined(self._sample), np.concatenate(self._sample_possible)
         scores = {name: np.concatenate(parts) for name, parts in self._sample_scores.items()}
         scores = {name: score for name, score in scores.items() if not np.isnan(score).any()}
+        profits = Evidence.joined(self._sample_profits)
         quality, calibration = {}, {}
         for column in sorted(1 + np.argsort(-self._overlap.counts[1:], kind="stable")[:RANKED_ACTIONS]):
             name, where = self._log.actions[column], possible[:, column]
@@ -176,7 +180,7 @@ class _Scorecard:
                 own = {model: score[where, column] for model, score in scores.items()}
                 quality[name] = {model: ranking.rank_quality(evidence, column, own[model]) for model in own}
                 if "engine" in own:
-                    calibration[name] = ranking.calibration(evidence, column, own["engine"])
+                    calibration[name] = ranking.calibration(profits[where], column, own["engine"])
         return {"ranking": quality, "calibration": calibration}
 
     def _warnings(self) -> list[str]:

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from engine.core.config import NONE, Config, load_config
@@ -14,12 +13,14 @@ from engine.evaluate.cells import LogError, label
 Event = dict[str, Any]
 
 BATCH_ROWS = 4096
-# Rows without a time are played this far apart, so that day and hour barely move and nothing is forgotten.
+# Rows without a time are played in growing blocks, each learned before the next is decided. Blocks are
+# this far apart, so that day and hour barely move and nothing is forgotten.
 UNTIMED_STEP_SECONDS = 0.01
+FIRST_BLOCK_ROWS, BLOCK_GROWTH = 32, 1 / 32
 UNTIMED_START = 1_700_006_400.0
 _UNTIMED_SETTINGS: dict[str, dict[str, Any]] = {
-    "outcomes": {"window": "0.1s", "lateness": "0s", "id_horizon": "60s"},
-    "customers": {"idle_expiry": "60s"},
+    "outcomes": {"window": "0.005s", "lateness": "0s", "id_horizon": "1s"},
+    "customers": {"idle_expiry": "1s"},
     "learning": {"detect_drift": False},
 }
 
@@ -72,10 +73,10 @@ def table_events(
     delay = 0.999 * config.outcomes.window if table.spec.time else 0.0
     pending: deque[Event] = deque()
     played = 0
-    for piece in (batch for whole in campaign.pieces() for batch in _batches(whole)):
+    for number, piece in enumerate(_blocks(campaign)):
         frame = piece.frame
         if not table.spec.time:
-            frame = frame.with_columns(time=start + UNTIMED_STEP_SECONDS * (played + np.arange(len(frame))))
+            frame = frame.with_columns(time=start + UNTIMED_STEP_SECONDS * number)
         played += len(frame)
         events = []
         for trigger, value in zip(
@@ -134,13 +135,15 @@ def _outcome(trigger: Event, value: float, delay: float) -> Event:
     }
 
 
-def _batches(piece: Piece) -> Iterator[Piece]:
-    for start in range(0, len(piece.frame), BATCH_ROWS):
-        rows = slice(start, start + BATCH_ROWS)
-        probabilities = None if piece.probabilities is None else piece.probabilities[rows]
-        yield Piece(
-            piece.frame[rows], piece.x[rows], piece.customer[rows], piece.propensity[rows], probabilities
-        )
+def _blocks(campaign: Campaign) -> Iterator[Piece]:
+    played = 0
+    for piece in campaign.pieces():
+        start = 0
+        while start < len(piece.frame):
+            size = min(BATCH_ROWS, FIRST_BLOCK_ROWS + int(BLOCK_GROWTH * (played + start)))
+            yield piece[start : start + size]
+            start += size
+        played += len(piece.frame)
 
 
 def _action_names(spellings: list[str], config: Config) -> list[str]:
