@@ -121,12 +121,13 @@ class LineReader:
             self._spool.close()
 
     def _start_at(self, bookmark: Bookmark) -> None:
-        self.bookmark, self.at_end = bookmark, False
+        self.bookmark: Bookmark = bookmark
+        self.at_end = False
         self._lines: list[bytes] = []
         # Where each buffered line starts, and then where the partial one does.
-        self._offsets = [bookmark.offset]
+        self._offsets: list[int] = [bookmark.offset]
         self._partial, self._dropped_bytes = b"", 0
-        self._unterminated_at = bookmark.offset if bookmark.unterminated else -1
+        self._unterminated_at: int = bookmark.offset if bookmark.unterminated else -1
 
     def _holds(self, landmark: Landmark | None, needed_bytes: int | None) -> bool:
         if landmark is None:

@@ -128,7 +128,7 @@ class EventMapping(Section):
         if not isinstance(record, _OBJECT):
             raise ValueError(f"a record must be a JSON object, not {record!r:.40}")
         for place, rule in enumerate(self._rules_for(record)):
-            event: dict[str, Any] = {"type": rule.type, **rule.defaults}
+            event: dict[str, Any] = dict(rule.defaults.items(), type=rule.type)
             for name in _EVENT_FIELDS.intersection(record).difference(rule.fields):
                 if record[name] is not None:
                     event[name] = record[name]

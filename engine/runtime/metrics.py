@@ -21,8 +21,8 @@ from engine.runtime.jobs import ModelRecord, Result
 if TYPE_CHECKING:
     from engine.core.events import EventBatch
     from engine.core.learner import Learner
-    from engine.core.loop import Step
     from engine.core.partition import Partition
+    from engine.core.step import Step
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 

@@ -73,8 +73,8 @@ class FolderDeployment:
             if past is not None:
                 state.learner.warm(past)
             record = refiner.start(state, "manual" if past is None else "table").wait()
-            keep = past is not None and record.result != "failed"
-            request = refiner.publish(record, pack_rows(state.schema, past) if keep else b"")
+            kept = b"" if past is None or record.result == "failed" else pack_rows(state.schema, past)
+            request = refiner.publish(record, kept)
         if request is not None:
             self._see_through(request)
         return record

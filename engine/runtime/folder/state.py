@@ -37,9 +37,8 @@ class State:
         """`inputs` is how many files or pipes will be read; None keeps the number of the last run."""
         self._store, self.schema = store, Schema(config)
         with store.reading():
-            saved = _Saved(
-                store.value("setting"), *map(store.blob, ("partition", "learner")), list(store.journal())
-            )
+            snapshot = store.blob("partition"), store.blob("learner")
+            saved = _Saved(store.value("setting"), *snapshot, list(store.journal()))
         count = inputs or (saved.setting["inputs"] if saved.setting else 1)
         self._setting = orjson.loads(orjson.dumps({"config": storable_source(config), "inputs": count}))
         # Compared as text, because the order of actions and features matters to the journal.
