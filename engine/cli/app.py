@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from engine.cli import backtest, controls, models, refine, report, run, setup, status, topics
+from engine.cli import backtest, controls, demo, models, refine, report, run, setup, status, topics
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 
@@ -51,6 +51,7 @@ def liftstream() -> None:
     """Pick the marketing action that adds the most profit, and learn from what follows."""
 
 
+app.command()(demo.demo)
 app.command()(setup.init)
 app.command()(setup.check)
 app.command()(run.run)

@@ -61,7 +61,7 @@ class World:
         base = self._base[who][..., None]
         if market.link == "logistic":
             return np.asarray(expit(logit(base) + 0.8 * shift / (1 - market.base_rate)))
-        return np.clip(base + market.base_rate * shift, 0.0, 1.0)
+        return np.asarray(np.clip(base + market.base_rate * shift, 0.0, 1.0))
 
     def profit(self, who: Ints, history: Ints, changed: Floats | float) -> Floats:
         """(..., actions): today's expected revenue less cost."""
