@@ -1,0 +1,1 @@
+"""Regret in simulated markets, beside the usual alternatives."""

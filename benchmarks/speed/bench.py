@@ -1,0 +1,84 @@
+"""What the rows share: the standard work, prepared once, and the form of a result."""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from benchmarks.speed import workload
+from benchmarks.speed.processes import Cost, Site
+from benchmarks.speed.workload import STANDARD, WARM_UP_ROUNDS, capped_config, stream, write_events
+from engine.demo.world import World
+
+REFINEMENT_ROWS = 250_000
+
+
+@dataclass(frozen=True)
+class Result:
+    """A table row. A result with no target is context for its neighbours."""
+
+    path: str
+    ours: str
+    beside: str = ""
+    ratio: float | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def cells(self) -> list[str]:
+        if self.ratio is None:
+            return [self.path, self.ours, self.beside, "", ""]
+        target = ""
+        if self.at_least is not None:
+            target = f"at least {self.at_least:g}: {'met' if self.ratio >= self.at_least else 'missed'}"
+        if self.at_most is not None:
+            target = f"at most {self.at_most:g}: {'met' if self.ratio <= self.at_most else 'missed'}"
+        return [self.path, self.ours, self.beside, f"{self.ratio:.2f}", target]
+
+
+@dataclass
+class Bench:
+    """`scale` multiplies every size. `patient` lets a slow peer finish even when the verdict is known."""
+
+    folder: Path
+    scale: float = 1.0
+    patient: bool = False
+
+    def size(self, full: int) -> int:
+        return max(1, round(full * self.scale))
+
+    def world(self, customers: int = workload.CUSTOMERS, **changes: Any) -> World:
+        return World(replace(STANDARD, customers=self.size(customers), **changes), seed=0)
+
+    @cached_property
+    def idle_run(self) -> Cost:
+        """A run with nothing to read, once Numba's cache is filled: the cost of starting."""
+        world = World(replace(STANDARD, customers=2000), seed=0)
+        compiling = Site(self.folder / "compile", capped_config(world), stream(world))
+        compiling.run()
+        return Site(self.folder / "idle", capped_config(world), itertools.islice(stream(world), 10)).run()
+
+    @cached_property
+    def standard(self) -> "Standard":
+        world = self.world()
+        config = capped_config(world) | {"refine": {"sample_rows": max(1000, self.size(REFINEMENT_ROWS))}}
+        first_timed, events = f"t{world.triggers_in(WARM_UP_ROUNDS)[0]}", stream(world, WARM_UP_ROUNDS)
+        warm_up = []
+        while (event := next(events))["id"] != first_timed:
+            warm_up.append(event)
+        site = Site(self.folder / "standard", config, warm_up)
+        timed = write_events(self.folder / "timed.jsonl", itertools.chain([event], events))
+        del warm_up
+        _ = self.idle_run
+        site.run()
+        return Standard(world, site, site.command("refine"), timed)
+
+
+@dataclass(frozen=True)
+class Standard:
+    """A site that has read the warm-up rounds and refined a model, and the events still to be timed."""
+
+    world: World
+    site: Site
+    refinement: Cost
+    timed_events: Path

@@ -1,0 +1,64 @@
+"""Runs a command and reads what it cost from the kernel."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.speed.workload import write_config, write_events
+from engine.demo.shop import Event
+
+LIFTSTREAM = Path(sys.executable).with_name("liftstream")
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu_seconds: float  # user and system, of the process and those that it waited for
+    peak_bytes: int
+    wall_seconds: float
+    output: str
+    finished: bool = True
+
+
+def measure(*command: object, cpu_limit: int | None = None) -> Cost:
+    """A command that reaches `cpu_limit` seconds is stopped there, and is not `finished`."""
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        if cpu_limit:
+            resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_limit, cpu_limit))
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode, wall = os.waitstatus_to_exitcode(status), time.perf_counter() - started
+        log.seek(0)
+        output, cpu = log.read(), usage.ru_utime + usage.ru_stime
+    stopped = cpu_limit is not None and process.returncode < 0 and cpu > cpu_limit - 1
+    if process.returncode and not stopped:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{output[-2000:]}")
+    return Cost(cpu, 1024 * usage.ru_maxrss, wall, output, finished=not stopped)
+
+
+def python(module: str, *arguments: object, cpu_limit: int | None = None) -> Cost:
+    return measure(sys.executable, "-m", module, *arguments, cpu_limit=cpu_limit)
+
+
+class Site:
+    """A folder with a config, an input file, an output file and a state, as a user would have."""
+
+    def __init__(self, folder: Path, config: dict[str, Any], events: Iterable[Event] = ()) -> None:
+        folder.mkdir()
+        self.config = write_config(folder / "config.toml", config)
+        self.events = write_events(folder / "events.jsonl", events)
+        self.decisions, self.state = folder / "decisions.jsonl", folder / "state"
+
+    def command(self, name: str, *arguments: object) -> Cost:
+        return measure(LIFTSTREAM, name, "--config", self.config, "--state", self.state, *arguments)
+
+    def run(self) -> Cost:
+        """Decide on whatever was added to the input since the last run."""
+        return self.command("run", "--input", self.events, "--output", self.decisions, "--no-refine")

@@ -1,0 +1,81 @@
+"""Decisions per CPU-second from file to file, and how that changes with size."""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+import orjson
+
+from benchmarks.speed import bare_loops
+from benchmarks.speed.bench import Bench, Result
+from benchmarks.speed.processes import Site, python
+from benchmarks.speed.workload import TIMED_ROUNDS, capped_config, stream
+
+
+def throughput(bench: Bench) -> Iterator[Result]:
+    standard = bench.standard
+    site, decisions = standard.site, TIMED_ROUNDS * standard.world.market.customers
+    restart = site.run().cpu_seconds
+    with standard.timed_events.open("rb") as timed, site.events.open("ab") as events:
+        shutil.copyfileobj(timed, events)
+    whole = site.run().cpu_seconds
+    ours, model = decisions / (whole - restart), _live_model(site)
+
+    rates, totals = {}, {}
+    for name in bare_loops.MODELS:
+        starting, totals[name] = (
+            python(bare_loops.__name__, name, site.config, source, bench.folder / "bare.jsonl").cpu_seconds
+            for source in (os.devnull, standard.timed_events)
+        )
+        rates[name] = decisions / (totals[name] - starting)
+    for name in sorted(rates, key=rates.__getitem__, reverse=True):
+        yield Result(
+            f"`run`, decisions per CPU-second, {model}",
+            f"{ours:,.0f}",
+            f"{name}: {rates[name]:,.0f}",
+            ours / rates[name],
+            at_least=2,
+        )
+    fastest = min(totals, key=totals.__getitem__)
+    yield Result(
+        f"The same with start-up, over {decisions:,} decisions",
+        f"{decisions / whole:,.0f}",
+        f"{fastest}: {decisions / totals[fastest]:,.0f}",
+        totals[fastest] / whole,
+    )
+
+
+def scaling(bench: Bench) -> Iterator[Result]:
+    def costs(name: str, customers: int, rounds: int) -> tuple[float, float]:
+        """Microseconds per decision, and the seconds that a restart adds to starting."""
+        world, starting = bench.world(customers, rounds=rounds), bench.idle_run.cpu_seconds
+        site = Site(bench.folder / name, capped_config(world), stream(world))
+        run, restart = site.run().cpu_seconds, site.run().cpu_seconds
+        shutil.rmtree(bench.folder / name)
+        return 1e6 * (run - starting) / len(world), restart
+
+    small, small_restart = costs("small", 30_000, 4)
+    longer, _ = costs("longer", 30_000, 40)
+    wider, wider_restart = costs("wider", 300_000, 4)
+    for name, cost in (("events", longer), ("customers and state", wider)):
+        path = f"Ten times the {name}, CPU per decision"
+        yield Result(path, f"{cost:.1f} µs", f"{small:.1f} µs", cost / small, at_most=1.3)
+    yield Result(
+        "Restart with ten times the state, CPU",
+        f"{wider_restart:.2f} s",
+        f"{small_restart:.2f} s",
+        wider_restart / small_restart,
+        at_most=10,
+    )
+
+
+def _live_model(site: Site) -> str:
+    """Says what made the last decisions, so that a refused refinement cannot flatter the figure unseen."""
+    with site.decisions.open("rb") as file:
+        first = orjson.loads(file.readline())
+        file.seek(max(0, site.decisions.stat().st_size - 100_000))
+        last = [orjson.loads(line) for line in file.readlines()[1:]]
+    if last[-1]["model_version"] == first["model_version"]:
+        return "WITHOUT a refined model"
+    far_sighted = any(any(decision["long_run"].values()) for decision in last)
+    return "refined model and DQN live" if far_sighted else "refined model live WITHOUT its DQN"
