@@ -11,6 +11,7 @@ from engine.core.mapping import EventMapping
 
 MAX_RECORD_BYTES = 1 << 20
 DEAD_LETTER_BYTES = 1 << 16
+_RETURN_BETWEEN_RECORDS = b"}\r{"
 
 
 @dataclass
@@ -49,27 +50,11 @@ def parse_records(
         except ValueError as problem:
             rejected.append((index, str(problem)))
             continue
-        found, reasons = _mapped(value, mapping, position(index)) if mapping else ([value], [])
+        found, reasons = mapping.events_in(value, position(index)) if mapping else ([value], [])
         events += found
         origins += [index] * len(found)
         rejected += [(index, reason) for reason in reasons]
     return Parsed(events, origins, rejected)
-
-
-def _mapped(value: object, mapping: EventMapping, position: str) -> tuple[list[Any], list[str]]:
-    """Events and reasons for refusal. One bad member of a batch does not cost the others."""
-    events: list[Any] = []
-    reasons: list[str] = []
-    try:
-        members = mapping.split(value, position)
-    except ValueError as problem:
-        return [], [str(problem)]
-    for member in members:
-        try:
-            events += list(mapping.convert(*member))
-        except ValueError as problem:
-            reasons.append(str(problem))
-    return events, reasons
 
 
 def parse_json(record: bytes) -> Any:
@@ -82,6 +67,8 @@ def parse_json(record: bytes) -> Any:
         return orjson.loads(record)
     except orjson.JSONDecodeError as problem:
         reason = f"not valid JSON: {problem.msg}"
+    if _RETURN_BETWEEN_RECORDS in record:
+        reason = "lines end in a carriage return alone; save the file with LF or CRLF line endings"
     try:
         # Python and pandas write NaN and Infinity, which JSON lacks. Such a feature is a missing value.
         value = json.loads(record.decode())
@@ -91,6 +78,14 @@ def parse_json(record: bytes) -> Any:
     except (ValueError, TypeError, RecursionError):
         raise ValueError(reason) from None
     return value
+
+
+def is_finished(line: bytes) -> bool:
+    """Whether a file's last line, which has no newline, can be judged now: more bytes could not mend it."""
+    try:
+        return isinstance(parse_json(line), dict | list)
+    except ValueError:
+        return _RETURN_BETWEEN_RECORDS in line
 
 
 def dead_letter(record: bytes, reason: str, **position: object) -> bytes:

@@ -1,5 +1,6 @@
 """Each ordinary mishap ends in one clear line, and a later run completes the output."""
 
+import json
 import os
 import shutil
 import signal
@@ -8,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from engine.runtime.config_file import read_config
 from tests.support.commands import Command
 from tests.support.crashes import files_limited_to, small_batches
 from tests.support.site import Site, as_lines, trigger
@@ -24,8 +26,22 @@ def test_bad_records_become_dead_letters_with_their_lines_and_the_rest_go_on(tmp
     assert all(letter["reason"] for letter in site.dead_letters())
 
 
-def test_a_first_run_that_can_use_no_record_fails(tmp_path):
-    assert "liftstream check" in Site(tmp_path, [b"id,time\n", b"t1,5\n"]).start().refusal()
+TWO = [trigger("t1", "c1", 0), trigger("t2", "c2", 1)]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"id,time\nt1,5\n", "not valid JSON"),
+        (as_lines(TWO).replace(b"\n", b"\r"), "carriage return"),
+        (as_lines(TWO).decode().encode("utf-16"), "UTF-8"),
+        (json.dumps(TWO).encode(), "must be a JSON object"),
+        (json.dumps(TWO, indent=2).encode(), "one record a line"),
+    ],
+    ids=["table", "old Mac", "PowerShell", "array", "indented"],
+)
+def test_a_first_run_that_can_use_no_record_fails_and_names_the_cause(tmp_path, content, cause):
+    assert cause in Site(tmp_path, [content]).start().refusal()
 
 
 def test_a_second_run_on_the_same_state_is_refused(site):
@@ -99,6 +115,8 @@ def test_a_full_output_disk_loses_nothing(site, unbroken):
 def test_a_read_only_state_folder_is_named(site, unbroken):
     def as_an_ordinary_user():
         os.chdir(site.folder)
+        # That user may not be allowed to read Python's own modules, so this loads those still needed.
+        read_config(site.config)
         if os.getuid() == 0:
             os.setuid(65534)
 

@@ -13,7 +13,7 @@ from engine.errors import LiftstreamError
 from engine.runtime import logs
 from engine.runtime.folder.store import Store
 from engine.runtime.merging import merge_order, record_times
-from engine.runtime.records import MAX_RECORD_BYTES, parse_json
+from engine.runtime.records import MAX_RECORD_BYTES, is_finished
 
 
 class Input:
@@ -25,7 +25,7 @@ class Input:
         self.open()
 
     def open(self) -> None:
-        self.reader = LineReader(self.path, MAX_RECORD_BYTES, _is_whole)
+        self.reader = LineReader(self.path, MAX_RECORD_BYTES, is_finished)
         self.place = None if self.reader.is_stream else os.fsencode(self.path.resolve()).hex()
         # Event times of the lines that were peeked at for merging and are not yet consumed.
         self.times: list[float] = []
@@ -131,10 +131,3 @@ class Inputs:
             self.members[number].reader.consume(count)
             del self.members[number].times[:count]
         return Lines([line for _, line in numbered], order, [number for number, _ in numbered])
-
-
-def _is_whole(line: bytes) -> bool:
-    try:
-        return isinstance(parse_json(line), dict)
-    except ValueError:
-        return False

@@ -12,7 +12,6 @@ from engine.errors import LiftstreamError
 from engine.runtime import logs
 from engine.runtime.folder.inputs import Input, Inputs
 from engine.runtime.folder.locks import claim_folder
-from engine.runtime.folder.outbox import DEAD_LETTERS
 from engine.runtime.folder.refiner import Refiner, next_check
 from engine.runtime.folder.store import Store
 from engine.runtime.folder.worker import Worker
@@ -91,8 +90,8 @@ class _Loop:
         self._report()
         if is_first_run and worker.dead_letters and not worker.events:
             raise LiftstreamError(
-                f"not one record could be used, for the reasons in {self.options.state / DEAD_LETTERS}; "
-                "try the file with `liftstream check`, then start again with a new --state"
+                f"not one record could be used (the first: {worker.first_refusal}). "
+                "Try the file with `liftstream check`, then start again with a new --state"
             )
 
     def _attend(self) -> None:

@@ -22,7 +22,9 @@ APPLICATION_ID = int.from_bytes(b"Lift")
 DATABASE = "state.sqlite"
 # Written once the database exists, so that losing the database cannot pass for a first run.
 MARKER = "LIFTSTREAM.txt"
-PIECE_BYTES = 64 << 20
+# SQLite copies each value twice. The buffers for small pieces are reused, where large ones are mapped anew.
+PIECE_BYTES = 1 << 20
+KEPT_LOG_BYTES = 64 << 20
 BUSY_SECONDS = 120.0
 
 EntryKind = Literal["step", "bundle"]
@@ -71,7 +73,7 @@ class Store:
             for setting in (
                 "synchronous = FULL",
                 "secure_delete = OFF",
-                f"journal_size_limit = {PIECE_BYTES}",
+                f"journal_size_limit = {KEPT_LOG_BYTES}",
             ):
                 self._pragma(setting)
 

@@ -51,6 +51,7 @@ class Worker:
         self._paused, self._scrub_at, self._warn_at = False, math.inf, 0.0
         self._seen_change: int | None = None
         self.events = self.decisions = self.dead_letters = 0
+        self.first_refusal = ""
         with store.writing():
             self.position: int = store.value("position") or 0
             if self.state.setting_changed:
@@ -67,11 +68,12 @@ class Worker:
         sources = None if lines.inputs is None else [lines.inputs[origin] for origin in parsed.origins]
         batch = self._decoder.decode(parsed.events, inputs=sources, now=time.time() if live else None)
         step = advance(state.partition, state.learner, batch, paused=self._paused)
+        refused = parsed.refused(batch.rejected)
         letters = [
             dead_letter(
                 lines.records[at], why, input=inputs.members[lines.input_of(at)].name, line=lines.numbers[at]
             )
-            for at, why in parsed.refused(batch.rejected)
+            for at, why in refused
         ]
         if step.erased:
             mentions = Mentions(step.erased)
@@ -92,7 +94,7 @@ class Worker:
         self._monitor.record_step(batch, step, time.perf_counter() - started, len(parsed.rejected))
         self.events += len(parsed.events) - len(batch.rejected)
         self.decisions += len(step)
-        self._count_dead_letters(len(letters))
+        self._count_dead_letters(refused)
         if state.snapshot_due:
             self._snapshot()
 
@@ -177,9 +179,12 @@ class Worker:
         with self._store.writing():
             self.state.snapshot()
 
-    def _count_dead_letters(self, count: int) -> None:
-        self.dead_letters += count
-        if count and time.monotonic() >= self._warn_at:
+    def _count_dead_letters(self, refused: list[tuple[int, str]]) -> None:
+        if not refused:
+            return
+        self.dead_letters += len(refused)
+        self.first_refusal = self.first_refusal or refused[0][1]
+        if time.monotonic() >= self._warn_at:
             self._warn_at = time.monotonic() + SECONDS_BETWEEN_WARNINGS
             logs.warning(
                 "records_set_aside", so_far=self.dead_letters, see=str(self._store.folder / DEAD_LETTERS)
