@@ -1,4 +1,7 @@
-"""The peers' results, kept in a file because they are slow to make and change only with the markets."""
+"""The peers' results, kept in a file because they are slow to make and change only with the markets.
+
+`python -m benchmarks.quality peers` adds the missing ones. Delete the file after changing a peer.
+"""
 
 import json
 from dataclasses import asdict
@@ -12,10 +15,10 @@ from benchmarks.quality.regret import Judge, Regret
 RECORDS = Path(__file__).with_name("peer_results.jsonl")
 
 
-def record(market: str, judge: Judge, peer: str, setting: str, regret: Regret, command: str) -> None:
+def record(market: str, judge: Judge, peer: str, setting: str, regret: Regret) -> None:
     entry = {"market": market, "seed": judge.world.seed, "stake": round(judge.stake), "peer": peer}
     with RECORDS.open("a") as file:
-        print(json.dumps(entry | {"setting": setting, **asdict(regret), "command": command}), file=file)
+        file.write(json.dumps(entry | {"setting": setting, **asdict(regret)}) + "\n")
 
 
 def recorded(market: str, judge: Judge) -> dict[tuple[str, str], Regret]:

@@ -2,13 +2,16 @@
 
 import copy
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from benchmarks.quality.harness import Harness
-from benchmarks.quality.records import recorded
+from benchmarks.quality.records import record, recorded
 from benchmarks.quality.regret import Judge, Regret
+from engine import Engine
+from engine.demo.market import Market
 from engine.demo.shop import Policy, play
+from engine.demo.world import World
 
 REFINEMENTS = 8
 
@@ -20,23 +23,22 @@ def score(judge: Judge, policy: Policy, refinements: int = REFINEMENTS) -> Regre
     return judge.regret(shop.taken, shop.favoured)
 
 
-def play_engine(judge: Judge, overrides: Mapping[str, Any], refinements: int = REFINEMENTS) -> Regret:
-    from engine import Engine
-
+def play_engine(market: Market, seed: int, overrides: Mapping[str, Any], refinements: int) -> Regret:
+    judge = Judge(World(market, seed))
     return score(judge, Engine(overridden(judge.world.config(), overrides)), refinements)
 
 
-def play_missing_peers(market: str, judge: Judge) -> Iterator[tuple[str, str, Regret]]:
-    """Yield the peer, setting and regret of each run that the records lack."""
+def record_missing_peers(name: str, market: Market, seed: int) -> None:
     from benchmarks.quality.peers import SETTINGS
 
-    world, known = judge.world, recorded(market, judge)
+    judge = Judge(World(market, seed))
+    world, known = judge.world, recorded(name, judge)
     for peer, builders in SETTINGS.items():
         for build in builders:
             setting = " ".join(f"{key}={value}" for key, value in build.keywords.items())
             # Fitted Q needs consecutive decisions of one customer.
-            if (peer, setting) not in known and (peer != "Fitted Q" or world.market.returning):
-                yield peer, setting, score(judge, Harness(world, build(world)))
+            if (peer, setting) not in known and (peer != "Fitted Q" or market.returning):
+                record(name, judge, peer, setting, score(judge, Harness(world, build(world))))
 
 
 def overridden(config: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

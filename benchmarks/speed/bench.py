@@ -1,6 +1,7 @@
 """What the rows share: the standard work, prepared once, and the form of a result."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from benchmarks.speed import workload
 from benchmarks.speed.processes import Cost, Site
 from benchmarks.speed.workload import STANDARD, WARM_UP_ROUNDS, capped_config, stream, write_events
+from engine.demo.shop import OPENING_TIME
 from engine.demo.world import World
 
 REFINEMENT_ROWS = 250_000
@@ -28,6 +30,8 @@ class Result:
     def cells(self) -> list[str]:
         if self.ratio is None:
             return [self.path, self.ours, self.beside, "", ""]
+        if math.isnan(self.ratio):
+            return [self.path, "too brief to time: raise --scale", "", "", ""]
         target = ""
         if self.at_least is not None:
             target = f"at least {self.at_least:g}: {'met' if self.ratio >= self.at_least else 'missed'}"
@@ -52,23 +56,23 @@ class Bench:
 
     @cached_property
     def idle_run(self) -> Cost:
-        """A run with nothing to read, once Numba's cache is filled: the cost of starting."""
+        """A run with next to nothing to read, once Numba's cache is filled: the cost of starting."""
         world = World(replace(STANDARD, customers=2000), seed=0)
-        compiling = Site(self.folder / "compile", capped_config(world), stream(world))
-        compiling.run()
-        return Site(self.folder / "idle", capped_config(world), itertools.islice(stream(world), 10)).run()
+        config = capped_config(world)
+        Site(self.folder / "compile", config, stream(world)).run()
+        sites = (
+            Site(self.folder / f"idle-{n}", config, itertools.islice(stream(world), 10)) for n in range(3)
+        )
+        return min((site.run() for site in sites), key=lambda cost: cost.cpu_seconds)
 
     @cached_property
     def standard(self) -> "Standard":
         world = self.world()
         config = capped_config(world) | {"refine": {"sample_rows": max(1000, self.size(REFINEMENT_ROWS))}}
-        first_timed, events = f"t{world.triggers_in(WARM_UP_ROUNDS)[0]}", stream(world, WARM_UP_ROUNDS)
-        warm_up = []
-        while (event := next(events))["id"] != first_timed:
-            warm_up.append(event)
-        site = Site(self.folder / "standard", config, warm_up)
-        timed = write_events(self.folder / "timed.jsonl", itertools.chain([event], events))
-        del warm_up
+        timed_from = OPENING_TIME + WARM_UP_ROUNDS * world.market.round_seconds
+        parts = itertools.groupby(stream(world, WARM_UP_ROUNDS), lambda event: event["time"] >= timed_from)
+        site = Site(self.folder / "standard", config, next(parts)[1])
+        timed = write_events(self.folder / "timed.jsonl", next(parts)[1])
         _ = self.idle_run
         site.run()
         return Standard(world, site, site.command("refine"), timed)

@@ -1,7 +1,6 @@
 """Resident memory. Each probe runs in a fresh process, as this module, and prints its readings."""
 
 import ctypes
-import resource
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -83,13 +82,19 @@ class Probe:
         """The peak so far, halfway and at the end of a stream that long outlasts every expiry."""
         for customers in (range(count // 2), range(count // 2, count)):
             self.send("trigger", customers, DAYS * DAY / count)
-            yield 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            # `getrusage` would report the parent's peak, if that is higher.
+            yield _status_bytes("VmHWM")
 
 
 def _resident_bytes() -> int:
     # Freed memory that the allocator is holding on to is not the engine's.
     ctypes.CDLL("libc.so.6").malloc_trim(0)
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+    return _status_bytes("VmRSS")
+
+
+def _status_bytes(name: str) -> int:
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return 1024 * int(fields[name].removesuffix("kB"))
 
 
 if __name__ == "__main__":

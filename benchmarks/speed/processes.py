@@ -1,5 +1,6 @@
 """Runs a command and reads what it cost from the kernel."""
 
+import math
 import os
 import resource
 import subprocess
@@ -15,6 +16,7 @@ from benchmarks.speed.workload import write_config, write_events
 from engine.demo.shop import Event
 
 LIFTSTREAM = Path(sys.executable).with_name("liftstream")
+LEAST_WORK = 0.1  # as a share of start-up, which varies by about this much
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Cost:
     wall_seconds: float
     output: str
     finished: bool = True
+
+    def cpu_beyond(self, start_up: "Cost") -> float:
+        """The CPU-seconds of the work itself. NaN, which meets no target, if start-up drowns them."""
+        work = self.cpu_seconds - start_up.cpu_seconds
+        return work if work > LEAST_WORK * start_up.cpu_seconds else math.nan
 
 
 def measure(*command: object, cpu_limit: int | None = None) -> Cost:

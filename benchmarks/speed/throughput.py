@@ -15,19 +15,19 @@ from benchmarks.speed.workload import TIMED_ROUNDS, capped_config, stream
 def throughput(bench: Bench) -> Iterator[Result]:
     standard = bench.standard
     site, decisions = standard.site, TIMED_ROUNDS * standard.world.market.customers
-    restart = site.run().cpu_seconds
+    restart = site.run()
     with standard.timed_events.open("rb") as timed, site.events.open("ab") as events:
         shutil.copyfileobj(timed, events)
-    whole = site.run().cpu_seconds
-    ours, model = decisions / (whole - restart), _live_model(site)
+    whole = site.run()
+    ours, model = decisions / whole.cpu_beyond(restart), _live_model(site)
 
     rates, totals = {}, {}
     for name in bare_loops.MODELS:
-        starting, totals[name] = (
-            python(bare_loops.__name__, name, site.config, source, bench.folder / "bare.jsonl").cpu_seconds
+        starting, bare = (
+            python(bare_loops.__name__, name, site.config, source, bench.folder / "bare.jsonl")
             for source in (os.devnull, standard.timed_events)
         )
-        rates[name] = decisions / (totals[name] - starting)
+        rates[name], totals[name] = decisions / bare.cpu_beyond(starting), bare.cpu_seconds
     for name in sorted(rates, key=rates.__getitem__, reverse=True):
         yield Result(
             f"`run`, decisions per CPU-second, {model}",
@@ -39,20 +39,20 @@ def throughput(bench: Bench) -> Iterator[Result]:
     fastest = min(totals, key=totals.__getitem__)
     yield Result(
         f"The same with start-up, over {decisions:,} decisions",
-        f"{decisions / whole:,.0f}",
+        f"{decisions / whole.cpu_seconds:,.0f}",
         f"{fastest}: {decisions / totals[fastest]:,.0f}",
-        totals[fastest] / whole,
+        totals[fastest] / whole.cpu_seconds,
     )
 
 
 def scaling(bench: Bench) -> Iterator[Result]:
     def costs(name: str, customers: int, rounds: int) -> tuple[float, float]:
-        """Microseconds per decision, and the seconds that a restart adds to starting."""
-        world, starting = bench.world(customers, rounds=rounds), bench.idle_run.cpu_seconds
+        """Microseconds per decision, and the seconds of a restart."""
+        world, starting = bench.world(customers, rounds=rounds), bench.idle_run
         site = Site(bench.folder / name, capped_config(world), stream(world))
-        run, restart = site.run().cpu_seconds, site.run().cpu_seconds
+        run, restart = site.run(), site.run()
         shutil.rmtree(bench.folder / name)
-        return 1e6 * (run - starting) / len(world), restart
+        return 1e6 * run.cpu_beyond(starting) / len(world), restart.cpu_seconds
 
     small, small_restart = costs("small", 30_000, 4)
     longer, _ = costs("longer", 30_000, 40)

@@ -78,10 +78,10 @@ def wide(bench: Bench, names: list[str]) -> Iterator[list[str]]:
         in_memory = 1e6 * (time.process_time() - started) / len(world)
         standard = standard or in_memory
         starting, site = (
-            bench.idle_run.cpu_seconds,
+            bench.idle_run,
             Site(bench.folder / f"wide-{name}", capped_config(world), events),
         )
-        on_files = 1e6 * (site.run().cpu_seconds - starting) / len(world)
+        on_files = 1e6 * site.run().cpu_beyond(starting) / len(world)
         commands = (site.command(command).cpu_seconds for command in ("refine", "status", "report"))
         figures = (on_files, in_memory, in_memory / standard, *commands)
         yield [f"{name}, {len(world):,} decisions", *(f"{figure:.1f}" for figure in figures)]
