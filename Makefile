@@ -60,4 +60,4 @@ bench: .venv/installed-peers .venv/installed-quix
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka_speed
 
 bench-quality: .venv/installed-peers
-	$(ONE_THREAD) $(BIN)/python -m benchmarks.quality table
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.quality table --curves docs/regret.svg
