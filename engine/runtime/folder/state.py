@@ -71,13 +71,16 @@ class State:
 
     def snapshot(self) -> None:
         self._store.clear_journal()
-        self._snapshot_bytes = self.journal_bytes = 0
-        for name, part in (("partition", self.partition), ("learner", self.learner)):
-            data = part.to_bytes()
-            self._store.put_blob(name, data)
-            self._snapshot_bytes += len(data)
+        self.journal_bytes = 0
+        self._snapshot_bytes = self._put("partition", self.partition) + self._put("learner", self.learner)
         self._store.put_value("setting", self._setting)
         self._store_figures()
+
+    def _put(self, name: str, part: Partition | Learner) -> int:
+        """Store a part, and give its size. Its bytes are freed before the next part's are made."""
+        data = part.to_bytes()
+        self._store.put_blob(name, data)
+        return len(data)
 
     def _restore(self, saved: _Saved, inputs: int) -> None:
         former = self.schema

@@ -3,6 +3,7 @@
 Everything is stored with a checksum. Readers see the last commit while the worker goes on writing.
 """
 
+import io
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -111,7 +112,10 @@ class Store:
     def blob(self, name: str) -> bytes:
         """Empty if there is none."""
         pieces = self._db.execute("SELECT checksum, data FROM blobs WHERE name = ? ORDER BY piece", (name,))
-        return b"".join(self._verified(*piece) for piece in pieces)
+        # `join` would hold every piece beside the whole.
+        whole = io.BytesIO()
+        whole.writelines(self._verified(*piece) for piece in pieces)
+        return whole.getvalue()
 
     def put_blob(self, name: str, data: bytes) -> None:
         self._db.execute("DELETE FROM blobs WHERE name = ?", (name,))
