@@ -30,10 +30,17 @@ def training_weights(schema: Schema, rows: Array) -> Array:
     return weights
 
 
+def count_targets(rows: Array) -> Array:
+    return np.stack([rows["step_orders"], rows["orders"] - rows["step_orders"], rows["unsubscribed"]])
+
+
+def order_values(model: Model, rows: Array) -> Array:
+    values: Array = rows["revenue"] / np.maximum(rows["orders"], 1)
+    return values.clip(-model.value_limit, model.value_limit)
+
+
 def lesson_from(schema: Schema, model: Model, rows: Array, inputs: Array) -> Lesson:
-    orders = rows["orders"]
-    counts = np.stack([rows["step_orders"], orders - rows["step_orders"], rows["unsubscribed"]])
-    value = (rows["revenue"] / np.maximum(orders, 1)).clip(-model.value_limit, model.value_limit)
+    counts, value = count_targets(rows), order_values(model, rows)
     action, weight = rows["action"].astype(np.int64), training_weights(schema, rows)
     return Lesson(expand(model.basis, inputs), action, weight, counts, value, rows["time"])
 

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from engine.core.config import Config
 from engine.errors import StateError
 from engine.models.layout import Layout
-from engine.models.scorer import Prices
+from engine.models.prices import Prices
 
 CODE_BITS = 23  # a category's code, and the next one up, are exact in float32
 GROUPS = ("engine", "holdout", "business_as_usual")
@@ -75,7 +75,7 @@ class Schema:
                 ("explored", "?"),
                 ("shadow", "?"),
                 ("filled", "?"),  # only the propensity was logged; the rest of the vector is spread evenly
-                ("partial", "?"),  # the trigger came after its window, so outcomes may be missing
+                ("partial", "?"),  # the label cannot be trusted, as when the trigger came after its window
             ],
             align=True,
         )
@@ -103,6 +103,8 @@ class Schema:
 
 def category_label(value: object) -> str | None:
     """One spelling for each category: case and outer spaces are ignored, and 3, 3.0 and "3" are the same."""
+    if isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, float):
         value = None if not math.isfinite(value) else int(value) if value.is_integer() else value
     return str(value).strip().casefold() or None if isinstance(value, str | int | float) else None

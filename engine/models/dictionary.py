@@ -36,6 +36,13 @@ def plain_terms(layout: Layout, inputs: Array, limit: int) -> dict[Term, float]:
     return {(atom, ONE): rarity for _, atom, rarity in islice(ranked, limit)}
 
 
+def simplest_terms(layout: Layout, inputs: Array, limit: int) -> dict[Term, float]:
+    """Lines, levels and missing marks only, for models that find their own thresholds."""
+    terms = plain_terms(layout, inputs, len(layout.inputs) * MAX_LEVELS).items()
+    steps = {term for term, _ in terms if not term[0].ramp and term[0].low < term[0].high == np.inf}
+    return dict(islice(((term, rarity) for term, rarity in terms if term not in steps), limit))
+
+
 def readable(layout: Layout) -> list[int]:
     """The inputs that terms may read. Lagged actions and exposures are read in their derived forms."""
     raw = ("action_", "exposure_")

@@ -66,6 +66,13 @@ class Layout:
         renamed = self._renamed([f"action:{name}" for name in stored])
         return _places(renamed, [f"action:{name}" for name in self.actions])
 
+    def same_contact(self, exposure: int) -> range:
+        """The places of every exposure to the contact that this one measures."""
+        kernels = len(LAG_SPANS) + len(EXPOSURE_HALF_LIVES)
+        contacts = (self.exposures.stop - self.exposures.start) // kernels
+        first = self.exposures.start + (exposure - self.exposures.start) % contacts
+        return range(first, self.exposures.stop, contacts)
+
     def reach(self, survival: float, decay: Sequence[float]) -> Array:
         """(exposure, action): the exposure that one contact leaves, summed over the later decisions.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,21 +12,7 @@ from engine.models.bundle import Model
 from engine.models.columns import expand, project
 from engine.models.layout import Layout
 from engine.models.posterior import DRAWS, Posterior
-
-
-class Prices(NamedTuple):
-    """Each is (actions, 1), in NumPy or torch."""
-
-    cost: Any
-    per_order: Any
-    kept: Any  # the share of revenue left after margin and discount
-    unsubscribe: Any
-
-    def of_order(self, value: Any) -> Any:
-        return value * self.kept - self.per_order
-
-    def profit(self, orders: Any, value: Any, unsubscribed: Any) -> Any:
-        return orders * self.of_order(value) - self.cost - unsubscribed * self.unsubscribe
+from engine.models.prices import Prices
 
 
 class Scores(NamedTuple):

@@ -1,0 +1,79 @@
+"""Compares a candidate with the live model on real decisions that neither was fitted on.
+
+Judged on one step, a far-sighted policy always loses; judged in its own simulator, any policy wins. So the
+value here is the doubly robust profit in the window, plus only the long-run term that chance has borne out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.core.rows import propensity
+from engine.models.arrays import Array
+from engine.models.scorer import Scorer, Scores
+from engine.refine.evidence import clustered_error
+from engine.refine.sample import Fit, Sample
+
+WORSE = 1.64  # standard errors below the live model at which a candidate is refused
+MOST_WEIGHT = 50.0
+
+
+class Gain(NamedTuple):
+    """The candidate's lead, per held-out decision."""
+
+    estimate: float
+    error: float
+
+    @classmethod
+    def over(cls, rows: Array, leads: Array) -> "Gain":
+        return cls(float(leads.mean(dtype=float)), clustered_error(leads, rows) / len(rows))
+
+    @property
+    def is_loss(self) -> bool:
+        return self.estimate < -WORSE * self.error
+
+
+class Comparison(NamedTuple):
+    loss_saved: Gain
+    window_profit: Gain
+    value: Gain
+
+    @property
+    def objection(self) -> str | None:
+        if not np.isfinite(self).all():
+            return "the candidate's scores are not finite"
+        if self.loss_saved.is_loss:
+            return "the candidate predicts held-out orders worse than the live model"
+        return "the candidate's held-out value is below the live model's" if self.value.is_loss else None
+
+
+def held_out(sample: Sample) -> Array:
+    """The latest rows of half the customers. The other half's keep the candidate up to date."""
+    held: Array = sample.recent & (sample.rows["customer"] >> np.uint64(2) & np.uint64(1) == 1)
+    return held
+
+
+def compare(test: Sample, candidate: Fit, live: Fit) -> Comparison:
+    test = test.where(test.weight > 0)
+    rows, each, prices = test.rows, np.arange(len(test)), test.schema.prices
+    (new, new_orders), (old, old_orders) = _scored(test, candidate), _scored(test, live)
+    errors = [(rows["orders"] - orders) ** 2 for orders in (new_orders, old_orders)]
+
+    # Orders are valued at their expected size, as the spread of real sizes would drown any difference.
+    size = test.seen_by(candidate.model).predicted(candidate.model.basis, candidate.posterior.value)
+    worth = prices.of_order(size)[test.action, each]
+    profit = (new.uplift + old.uplift) / 2
+    surprise = (rows["orders"] - (new_orders + old_orders) / 2) * worth
+    profit[test.action, each] += surprise * np.minimum(1 / propensity(rows), MOST_WEIGHT)
+
+    picks = [np.where(rows["probabilities"] > 0, scores.total, -np.inf).argmax(1) for scores in (new, old)]
+    window, later = (table[picks[0], each] - table[picks[1], each] for table in (profit, new.long_run))
+    return Comparison(*(Gain.over(rows, leads) for leads in (errors[1] - errors[0], window, window + later)))
+
+
+def _scored(test: Sample, fit: Fit) -> tuple[Scores, Array]:
+    """Each action's score, and the orders expected under the action taken."""
+    schema, inputs = test.schema, test.seen_by(fit.model).inputs
+    horizon = schema.config.refine.long_term_weight
+    scorer = Scorer(schema.layout, schema.prices, fit.model, fit.posterior, horizon, "cpu")
+    return scorer.score(inputs, "combined"), scorer.orders(inputs)[test.action, np.arange(len(test))]

@@ -1,0 +1,124 @@
+"""One refinement: forest, basis search, evidence for the dynamics, planning, and the gate."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from engine.core.lessons import plain_model, rhythm_of, value_limit
+from engine.core.schema import Schema
+from engine.models.arrays import Array
+from engine.models.bundle import Bundle
+from engine.models.forest import half_of
+from engine.refine.evidence import CLEAR, steps_tell, weigh_dynamics
+from engine.refine.gate import compare, held_out
+from engine.refine.sample import Fit, Sample
+from engine.refine.search import search_basis
+
+LEAST_ROWS, LEAST_ORDERS, LEAST_HELD_OUT = 500, 30, 25
+FOREST_INCLUSION = 0.5  # a forest that fewer draws use is not worth its serving time
+
+Verdict = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """There is a bundle only if the candidate passed. `verdict["reason"]` always says why."""
+
+    bundle: Bundle | None
+    verdict: Verdict
+
+
+def refine(
+    schema: Schema, rows: Array, live: Bundle | None, *, changed_at: float, version: int
+) -> Refinement:
+    """The same rows, config and live bundle give the same result on the same device."""
+    sample = Sample.latest(schema, rows, changed_at)
+    verdict: Verdict = {"promoted": False, "rows": len(sample)}
+    held = held_out(sample)
+    if lack := _lack_of_data(sample, held):
+        return Refinement(None, {**verdict, "reason": lack})
+
+    training, test = sample.where(~held), sample.where(held)
+    model = live.model(schema.layout) if live else plain_model(schema, training.rows)
+    incumbent = training.seen_by(model).fit(model, live.chains if live else None)
+    candidate = _respond(training, incumbent, verdict)
+    sample = sample.seen_by(candidate.model)
+    if schema.config.refine.dynamics and steps_tell(sample):
+        candidate = _look_ahead(sample, held, candidate, verdict)
+
+    comparison = compare(test, candidate, incumbent)
+    verdict["held_out"] = {
+        "rows": len(test),
+        **{k: gain._asdict() for k, gain in comparison._asdict().items()},
+    }
+    if comparison.objection:
+        return Refinement(None, {**verdict, "reason": comparison.objection})
+    reason = f"it predicted and chose no worse than the live model on {len(test):,} held-out decisions"
+    return Refinement(_bundle(sample, candidate, version), {**verdict, "promoted": True, "reason": reason})
+
+
+def _lack_of_data(sample: Sample, held: Array) -> str | None:
+    usable = sample.weight > 0
+    rows, orders = int(usable.sum()), int(sample.rows["orders"][usable].sum())
+    if rows < LEAST_ROWS or orders < LEAST_ORDERS:
+        return (
+            f"too little data: {rows:,} settled decisions that had a choice, with {orders:,} orders; "
+            f"it takes {LEAST_ROWS} and {LEAST_ORDERS}"
+        )
+    halves = np.bincount(half_of(sample.rows["customer"][usable & ~held]), minlength=2)
+    if min((usable & held).sum(), halves.min()) < LEAST_HELD_OUT:
+        return "too little data: the recent decisions that had a choice are for too few customers to test on"
+    return None
+
+
+def _respond(training: Sample, incumbent: Fit, verdict: Verdict) -> Fit:
+    """The candidate's model of how customers respond to one decision."""
+    schema = training.schema
+    model = replace(
+        incumbent.model,
+        value_limit=value_limit(training.rows),
+        rhythm=rhythm_of(schema, training.rows),
+        trust=0.0,
+        forest=None,
+        q_scorer=None,
+    )
+    wanted = schema.config.learning.policy == "forest"
+    if schema.config.refine.forest or wanted:
+        from engine.refine.forest import forest_for
+
+        forest, verdict["feature_importance"] = forest_for(training)
+        model = replace(model, forest=forest)
+    fit = search_basis(training.seen_by(model), replace(incumbent, model=model))
+    reads = fit.model.basis.reads(schema.layout.forest).any(0)
+    verdict["forest_served"] = wanted or bool(fit.inclusion[reads].sum() >= FOREST_INCLUSION)
+    if verdict["forest_served"] or model.forest is None:
+        return fit
+    basis = fit.model.basis.subset(np.flatnonzero(~reads))
+    return training.fit(replace(fit.model, basis=basis, forest=None), fit.chains_on(basis))
+
+
+def _look_ahead(sample: Sample, held: Array, candidate: Fit, verdict: Verdict) -> Fit:
+    """The candidate with as much of a long-run term as the data bear out."""
+    evidence = weigh_dynamics(sample, candidate, np.ones(len(sample), bool))
+    unseen = weigh_dynamics(sample, candidate, held)
+    # The held-out rows are too few to size the carryover, but they can contradict it.
+    trust = 0.0 if unseen.slope < -CLEAR * unseen.error else evidence.trust
+    figures = {name: found._asdict() for name, found in (("all", evidence), ("held_out", unseen))}
+    verdict["dynamics"] = {"trust": trust} | {k: v for k, v in figures.items() if np.isfinite(v["error"])}
+    candidate = replace(candidate, model=replace(candidate.model, trust=trust))
+    return candidate
+
+
+def _bundle(sample: Sample, candidate: Fit, version: int) -> Bundle:
+    """The held-out rows have done their work, and are learned with the rest."""
+    schema, rows, model = sample.schema, sample.rows, candidate.model
+    cut = {
+        str(index): float(rows["time"][rows["partition"] == index].max())
+        for index in np.unique(rows["partition"])
+    }
+    statistics = sample.statistics(model).to_tree()
+    chains = candidate.posterior.chains
+    return Bundle(
+        version, schema.actions, model.to_tree(schema.layout), statistics, chains, cut, sample.changed_at
+    )
