@@ -13,7 +13,7 @@ from engine.runtime import logs
 
 if TYPE_CHECKING:
     from engine.evaluate.table import TableSpec
-    from engine.runtime.control import Rows
+    from engine.runtime.control import Deployment, Rows
 
 
 def refine(
@@ -42,13 +42,18 @@ def refine(
         raise LiftstreamError("--action, --control and --outcome describe a table; name it with --table")
     past = _past_rows(table, tables.table_spec(context.params), config_path, state) if table else None
     with open_deployment(config_path, state) as deployment:
+        if past is not None:
+            _refuse_if_learned(past, deployment)
         record, pinned = deployment.refine(past), deployment.models().pinned
     if record.result == "failed":
         raise LiftstreamError(f"nothing was changed: {record.verdict['reason']}")
     if as_json:
         show(record.summary(), as_json)
         return
-    show({"version": record.version, "result": record.result, **record.verdict}, as_json)
+    figures = {name: value for name, value in record.verdict.items() if name != "promoted"}
+    show(
+        {"version": record.version, "result": record.result, "reason": figures["reason"], **figures}, as_json
+    )
     if record.result == "promoted" and pinned is not None:
         print(f"Version {pinned} is pinned, and serves until `liftstream models --unpin`.")
 
@@ -69,3 +74,12 @@ def _past_rows(table: Path, spec: "TableSpec", config_path: Path | None, state: 
     if state is not None:
         start_folder(state, config)
     return rows
+
+
+def _refuse_if_learned(past: "Rows", deployment: "Deployment") -> None:
+    """The same rows twice would pass for twice the evidence."""
+    import numpy as np
+
+    telling = ["trigger", "action", "revenue"]
+    if np.isin(past[telling], deployment.restore().learner.experience.rows()[telling]).all():
+        raise LiftstreamError("this table has been learned already; to refine again, leave out its options")

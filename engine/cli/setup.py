@@ -83,6 +83,10 @@ def check(
 def _account(config: "Config", findings: "Findings") -> Iterator[str]:
     yield f"Records read: {findings.records:,}"
     yield from (f"  {kind:12} {count:,}" for kind, count in sorted(findings.events.items()))
+    if findings.ignored:
+        yield f"  {'ignored':12} {findings.ignored:,}"
+    if findings.repeated_ids:
+        yield f"Events that repeat an earlier one's id, and would be dropped: {findings.repeated_ids:,}"
     if not findings.events["trigger"]:
         yield "Note: the sample has no trigger, so it would lead to no decision."
     if unseen := [name for name in config.features if name not in findings.features]:

@@ -107,12 +107,23 @@ class EventMapping(Section):
             raise ValueError('`time_origin` needs `time_unit`, such as "h"')
         return self
 
-    def apply(self, record: object, position: str | int) -> list[dict[str, Any]]:
-        """The events in one record: none, one or several. Raises ValueError with the reason for a bad one.
+    def events_in(self, record: object, position: str | int) -> tuple[list[dict[str, Any]], list[str]]:
+        """A record's events, and the reasons for any refusal. A batch's bad member costs no other.
 
         An event with no id gets one from `position`, which must name this record and no other.
         """
-        return [event for member in self.split(record, position) for event in self.convert(*member)]
+        events: list[dict[str, Any]] = []
+        reasons: list[str] = []
+        try:
+            members = self.split(record, position)
+        except ValueError as problem:
+            return [], [str(problem)]
+        for member in members:
+            try:
+                events += list(self._convert(*member))
+            except ValueError as problem:
+                reasons.append(str(problem))
+        return events, reasons
 
     def split(self, record: object, position: str | int) -> list[tuple[object, str]]:
         """The members of a batch, or else the record itself, each with its own position."""
@@ -123,7 +134,7 @@ class EventMapping(Section):
             raise ValueError(f"mapping.batch: the field is {members!r:.40}, not a list")
         return [(member, f"@{position}/{place}") for place, member in enumerate(members)]
 
-    def convert(self, record: object, position: str) -> Iterator[dict[str, Any]]:
+    def _convert(self, record: object, position: str) -> Iterator[dict[str, Any]]:
         """The events in one member that `split` gave."""
         if not isinstance(record, _OBJECT):
             raise ValueError(f"a record must be a JSON object, not {record!r:.40}")

@@ -6,17 +6,17 @@ import numpy as np
 
 from engine.core.events import event_time
 from engine.core.mapping import EventMapping
-from engine.runtime.records import parse_records
+from engine.runtime.records import Reading, read_record
 
 
 def record_times(records: Sequence[bytes], mapping: EventMapping | None) -> list[float]:
-    """Each record's event time in seconds; NaN for a bad record or one that gives no event."""
-    parsed = parse_records(records, mapping, str)
-    times = [np.nan] * len(records)
-    for event, origin in zip(parsed.events, parsed.origins, strict=True):
-        if isinstance(event, dict):
-            times[origin] = event_time(event.get("time"))
-    return times
+    return [time_of(read_record(record, mapping, "")) for record in records]
+
+
+def time_of(reading: Reading) -> float:
+    """A record's event time in seconds; NaN for a bad record or one that gives no event."""
+    events, _ = reading
+    return event_time(events[-1].get("time")) if events and isinstance(events[-1], dict) else np.nan
 
 
 def merge_order(times: Sequence[Sequence[float]], awaited: Sequence[bool]) -> list[int]:

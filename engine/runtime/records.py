@@ -1,9 +1,9 @@
 """Raw records become events here, for files and Kafka alike. A bad record is set aside with its reason."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import orjson
 
@@ -13,6 +13,9 @@ MAX_RECORD_BYTES = 1 << 20
 DEAD_LETTER_BYTES = 1 << 16
 _RETURN_BETWEEN_RECORDS = b"}\r{"
 
+# What one record gave: its events, and the reasons for which it, or members of it, were refused.
+Reading = tuple[list[Any], list[str]]
+
 
 @dataclass
 class Parsed:
@@ -21,6 +24,18 @@ class Parsed:
     events: list[Any]
     origins: Sequence[int]
     rejected: list[tuple[int, str]]
+
+    @classmethod
+    def of(cls, readings: Iterable[Reading]) -> Self:
+        events: list[Any] = []
+        origins: list[int] = []
+        rejected: list[tuple[int, str]] = []
+        for index, (found, reasons) in enumerate(readings):
+            events += found
+            origins += [index] * len(found)
+            if reasons:
+                rejected += [(index, reason) for reason in reasons]
+        return cls(events, origins, rejected)
 
     def refused(self, bad_events: list[tuple[int, str]]) -> list[tuple[int, str]]:
         """Every refusal by record index, in order, given the decoder's by event index."""
@@ -39,22 +54,17 @@ def parse_records(
             return Parsed(list(map(orjson.loads, records)), range(len(records)), [])
         except orjson.JSONDecodeError:
             pass
-    events: list[Any] = []
-    origins: list[int] = []
-    rejected: list[tuple[int, str]] = []
-    for index, record in enumerate(records):
-        if not record or record.isspace():
-            continue
-        try:
-            value = parse_json(record)
-        except ValueError as problem:
-            rejected.append((index, str(problem)))
-            continue
-        found, reasons = mapping.events_in(value, position(index)) if mapping else ([value], [])
-        events += found
-        origins += [index] * len(found)
-        rejected += [(index, reason) for reason in reasons]
-    return Parsed(events, origins, rejected)
+    return Parsed.of(read_record(record, mapping, position(at)) for at, record in enumerate(records))
+
+
+def read_record(record: bytes, mapping: EventMapping | None, position: str) -> Reading:
+    if not record or record.isspace():
+        return [], []
+    try:
+        value = parse_json(record)
+    except ValueError as problem:
+        return [], [str(problem)]
+    return mapping.events_in(value, position) if mapping else ([value], [])
 
 
 def parse_json(record: bytes) -> Any:

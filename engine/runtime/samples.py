@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import orjson
 
 from connectors.files import LineReader, wait_for_lines
 from engine.core.config import Config
-from engine.runtime.records import MAX_RECORD_BYTES, parse_records
+from engine.runtime.records import MAX_RECORD_BYTES, Parsed, parse_records
 
 MOST_LINES = 100_000
 MOST_BYTES = 64 << 20
@@ -52,24 +53,28 @@ class Findings:
     records: int = 0
     events: Counter[str] = field(default_factory=Counter)
     features: Counter[str] = field(default_factory=Counter)
+    ignored: int = 0
+    repeated_ids: int = 0
     invalid_values: int = 0
     refused: list[tuple[str, str]] = field(default_factory=list)
 
 
 def examine(config: Config, samples: list[Sample]) -> Findings:
     """Read the samples as `run` would, deciding nothing."""
-    from engine.core.events import Decoder
-    from engine.core.learner import Learner
+    from engine.core.events import COUNTED_ONCE, Decoder
     from engine.core.schema import Schema
 
     schema, findings = Schema(config), Findings()
-    # Some settings, such as the estimator's name, are checked only by the learner.
-    Learner(schema)
-    for sample in samples:
-        parsed = parse_records(sample.records, config.mapping, str)
+    seen: set[tuple[int, int]] = set()
+    for number, sample in enumerate(samples):
+        parsed = parse_records(sample.records, config.mapping, partial("{}:{}".format, number))
         batch = Decoder(schema).decode(parsed.events)
         unit = "record" if sample.is_document else "line"
         findings.records += sum(not record.isspace() for record in sample.records)
+        findings.ignored += _ignored(sample.records, parsed)
+        ids = [pair for pair in batch.events[["kind", "key"]].tolist() if pair[0] in COUNTED_ONCE]
+        findings.repeated_ids += len(ids) - len(set(ids) - seen)
+        seen.update(ids)
         findings.invalid_values += batch.counts["invalid"]
         findings.refused += [
             (f"{sample.path} {unit} {at + 1}", why) for at, why in parsed.refused(batch.rejected)
@@ -79,6 +84,12 @@ def examine(config: Config, samples: list[Sample]) -> Findings:
             findings.events[str(event["type"]).strip().lower()] += 1
             findings.features.update(_named_features(event))
     return findings
+
+
+def _ignored(records: list[bytes], parsed: Parsed) -> int:
+    """The records that gave neither an event nor a refusal."""
+    heard = {*parsed.origins, *(at for at, _ in parsed.rejected)}
+    return sum(at not in heard and not record.isspace() for at, record in enumerate(records))
 
 
 def _named_features(event: dict[str, Any]) -> list[str]:

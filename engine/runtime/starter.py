@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, get_args
 
 from engine.core.config import MAX_FEATURES
@@ -164,8 +163,7 @@ def _paths(record: Record, depth: int = DEEPEST_PATH) -> Iterator[str]:
 def _mapped(records: list[Record], table: Record) -> Iterator[Record]:
     mapping = EventMapping.model_validate(table)
     for position, record in enumerate(records):
-        with suppress(ValueError):
-            yield from mapping.apply(record, position)
+        yield from mapping.events_in(record, position)[0]
 
 
 def _action_tables(events: list[Record]) -> Iterator[str]:

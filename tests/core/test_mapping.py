@@ -10,6 +10,18 @@ def mapping(**table):
     return load_config({"actions": {"email": {}}, "mapping": table}).mapping
 
 
+def accepted(table, record, position=0):
+    events, reasons = table.events_in(record, position)
+    assert not reasons
+    return events
+
+
+def refusal(table, record):
+    events, (reason,) = table.events_in(record, 0)
+    assert not events
+    return reason
+
+
 CAFE = {
     "name": "what",
     "time_unit": "h",
@@ -28,7 +40,7 @@ NEW_YEAR = 1767225600.0
 
 def test_paths_names_and_time_units_give_our_event():
     record = {"what": "Coupon Due", "who": {"card": 7}, "hour": "1.5", "data": {"coupon_id": "a"}}
-    assert mapping(**CAFE).apply(record, "f:3") == [
+    assert accepted(mapping(**CAFE), record, "f:3") == [
         {
             "type": "trigger",
             "id": "@f:3",
@@ -40,41 +52,39 @@ def test_paths_names_and_time_units_give_our_event():
 
 
 def test_event_names_match_whatever_their_case_and_spacing():
-    assert mapping(**CAFE).apply({"what": " coupon DUE ", "card": 1, "hour": 0}, 0)[0]["type"] == "trigger"
+    assert accepted(mapping(**CAFE), {"what": " coupon DUE ", "card": 1, "hour": 0})[0]["type"] == "trigger"
 
 
 def test_money_is_scaled():
-    (event,) = mapping(**CAFE).apply({"what": "paid", "card": 1, "hour": 0, "data": {"cents": "450"}}, 0)
+    (event,) = accepted(mapping(**CAFE), {"what": "paid", "card": 1, "hour": 0, "data": {"cents": "450"}})
     assert event["value"] == pytest.approx(4.5)
 
 
 def test_an_order_whose_amount_is_missing_is_refused_and_not_counted_as_one():
-    with pytest.raises(ValueError, match=r"no value at data\.cents"):
-        mapping(**CAFE).apply({"what": "paid", "card": 1, "hour": 0}, 0)
+    assert "no value at data.cents" in refusal(mapping(**CAFE), {"what": "paid", "card": 1, "hour": 0})
 
 
 @pytest.mark.parametrize(("age", "kept"), [(999, None), ("999", None), (40, 40)])
 def test_a_record_with_no_name_follows_its_own_rule_and_markers_become_missing(age, kept):
-    (event,) = mapping(**CAFE).apply({"card": 1, "age": age}, 0)
+    (event,) = accepted(mapping(**CAFE), {"card": 1, "age": age})
     assert (event["type"], event["time"], event["features"]) == ("profile", NEW_YEAR, {"age": kept})
 
 
 def test_unlisted_events_are_refused_unless_ignored():
-    assert mapping(**CAFE).apply({"what": "noise"}, 0) == []
-    assert mapping(**CAFE, unlisted="ignore").apply({"what": "opted out"}, 0) == []
-    with pytest.raises(ValueError, match="'opted out' is not under"):
-        mapping(**CAFE).apply({"what": "opted out"}, 0)
+    assert accepted(mapping(**CAFE), {"what": "noise"}) == []
+    assert accepted(mapping(**CAFE, unlisted="ignore"), {"what": "opted out"}) == []
+    assert "'opted out' is not under" in refusal(mapping(**CAFE), {"what": "opted out"})
 
 
 def test_one_record_can_be_two_events_with_different_ids():
     record = {"type": "order", "id": "o1", "customer_id": "c", "time": 5, "value": 3}
-    events = mapping(events={"order": ["outcome", "trigger"]}).apply(record, 0)
+    events = accepted(mapping(events={"order": ["outcome", "trigger"]}), record)
     assert [(event["type"], event["id"]) for event in events] == [("outcome", "o1"), ("trigger", "o1/1")]
 
 
 def test_our_own_event_types_pass_through_a_mapping():
     erase = {"type": "erase", "id": "e", "customer_id": "c", "time": 5}
-    assert mapping(preset="segment").apply(erase, 0) == [erase]
+    assert accepted(mapping(preset="segment"), erase) == [erase]
 
 
 def test_segment_batches_give_profiles_triggers_orders_and_refunds():
@@ -88,9 +98,9 @@ def test_segment_batches_give_profiles_triggers_orders_and_refunds():
         {"event": "Unsubscribed"},
     ]
     batch = {"batch": [{**common, "messageId": f"m{n}", **member} for n, member in enumerate(members)]}
-    profile, trigger, order, refund, opt_out = mapping(
-        preset="segment", events={"Cart Viewed": "trigger"}
-    ).apply(batch, 0)
+    profile, trigger, order, refund, opt_out = accepted(
+        mapping(preset="segment", events={"Cart Viewed": "trigger"}), batch
+    )
     assert profile["features"] == {"plan": "pro"}
     assert (trigger["id"], trigger["features"], trigger["timezone"]) == ("m1", {"items": 2}, "Asia/Tokyo")
     assert (order["value"], refund["value"]) == (25, -10)
@@ -152,8 +162,6 @@ def test_any_json_gives_events_or_a_reason():
     mapped = refused = 0
     for table in (mapping(**CAFE), mapping(preset="segment")):
         for position in range(4000):
-            try:
-                mapped += len(table.apply(value(3), position))
-            except ValueError:
-                refused += 1
+            events, reasons = table.events_in(value(3), position)
+            mapped, refused = mapped + len(events), refused + len(reasons)
     assert mapped > 100 and refused > 100

@@ -1,12 +1,13 @@
 """`init` drafts a config that `check` and `run` accept."""
 
 import json
+import re
 import tomllib
 
 import pytest
 
 from tests.support.commands import Command
-from tests.support.site import Site, shop_events, trigger
+from tests.support.site import CONFIG, Site, shop_events, trigger
 
 OWN_SHAPE = [
     record
@@ -61,3 +62,13 @@ def test_check_names_the_first_bad_line_and_the_features_that_do_not_match(tmp_p
     checked = Command("check", "--config", site.config, site.input)
     assert "events.jsonl line 3" in checked.refusal()
     assert "no event has: tier" in checked.out and "ignored: Tier" in checked.out
+
+
+def test_check_and_run_count_the_events_that_are_dropped_without_a_dead_letter(tmp_path):
+    mapping = '[mapping]\npreset = "segment"\nevents = { "Cart Viewed" = "trigger" }'
+    site = Site(
+        tmp_path, [SEGMENT, SEGMENT, b"\n", SEGMENT, {**TRACK, "event": "Signed In"}], CONFIG + mapping
+    )
+    account = Command("check", "--config", site.config, site.input).succeeded().out
+    assert re.search(r"ignored +1\n", account) and "would be dropped: 2" in account
+    assert '"duplicates":2' in site.start().succeeded().err

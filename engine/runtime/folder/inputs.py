@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from engine.core.mapping import EventMapping
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 from engine.runtime.folder.store import Store
-from engine.runtime.merging import merge_order, record_times
-from engine.runtime.records import MAX_RECORD_BYTES, is_finished
+from engine.runtime.merging import merge_order, time_of
+from engine.runtime.records import MAX_RECORD_BYTES, Parsed, Reading, is_finished, parse_records, read_record
 
 
 class Input:
@@ -27,8 +28,13 @@ class Input:
     def open(self) -> None:
         self.reader = LineReader(self.path, MAX_RECORD_BYTES, is_finished)
         self.place = None if self.reader.is_stream else os.fsencode(self.path.resolve()).hex()
-        # Event times of the lines that were peeked at for merging and are not yet consumed.
+        # The lines that were read ahead for merging and are not yet consumed, and their event times.
+        self.readings: list[Reading] = []
         self.times: list[float] = []
+
+    def position(self, line: int) -> str:
+        """Names a line for good."""
+        return f"{self.serial}:{line}"
 
     def resume(self, known: list[dict[str, Any]], live: bool) -> bool:
         """Go on from the one of `known` that this is, by its content: a file may be moved or copied."""
@@ -67,6 +73,7 @@ class Lines:
     """Records to decide on, and for each the number of its input and its line there."""
 
     records: list[bytes]
+    parsed: Parsed
     inputs: Sequence[int] | None
     numbers: Sequence[int]
 
@@ -84,10 +91,11 @@ class Inputs:
         """Up to `limit` records, without waiting. `save` then stores the places after them."""
         if len(self.members) > 1:
             return self._take_merged(limit)
-        reader = self.members[0].reader
-        records, first = reader.peek(limit), reader.bookmark.lines + 1
-        reader.consume(len(records))
-        return Lines(records, None, range(first, first + len(records)))
+        (member,) = self.members
+        records, first = member.reader.peek(limit), member.reader.bookmark.lines + 1
+        member.reader.consume(len(records))
+        parsed = parse_records(records, self._mapping, lambda at: member.position(first + at))
+        return Lines(records, parsed, None, range(first, first + len(records)))
 
     def save(self) -> None:
         for member in self.members:
@@ -119,15 +127,21 @@ class Inputs:
     def _take_merged(self, limit: int) -> Lines:
         peeked, awaited = [], []
         for member in self.members:
-            reader, times = member.reader, member.times
-            lines = reader.peek(max(limit + 1, len(times)))
-            times += record_times(lines[len(times) :], self._mapping)
-            peeked.append(iter(enumerate(lines, reader.bookmark.lines + 1)))
+            reader, known = member.reader, len(member.times)
+            lines, first = reader.peek(max(limit + 1, known)), reader.bookmark.lines + 1
+            member.readings += [
+                read_record(line, self._mapping, member.position(number))
+                for number, line in enumerate(lines[known:], first + known)
+            ]
+            member.times += map(time_of, member.readings[known:])
+            peeked.append(zip(lines, member.readings, count(first)))
             # A replay waits for a slow pipe, so that it can be repeated. Live, nothing waits.
             awaited.append(len(lines) > limit or not (reader.at_end or (self._live and reader.is_stream)))
         order = merge_order([member.times for member in self.members], awaited)[:limit]
-        numbered = [next(peeked[number]) for number in order]
-        for number, count in Counter(order).items():
-            self.members[number].reader.consume(count)
-            del self.members[number].times[:count]
-        return Lines([line for _, line in numbered], order, [number for number, _ in numbered])
+        taken = [next(peeked[number]) for number in order]
+        for number, used in Counter(order).items():
+            member = self.members[number]
+            member.reader.consume(used)
+            del member.readings[:used], member.times[:used]
+        parsed = Parsed.of(reading for _, reading, _ in taken)
+        return Lines([line for line, _, _ in taken], parsed, order, [number for _, _, number in taken])

@@ -76,9 +76,10 @@ class _Loop:
                 check_at = next_check(worker.position)
                 continue
             room = check_at - worker.position if waits_for_jobs else BATCH_RECORDS
+            started = time.perf_counter()
             lines = self.inputs.take(min(room, BATCH_RECORDS))
             if lines.records:
-                worker.step(lines, self.inputs, live)
+                worker.step(lines, self.inputs, live, started)
             elif self.inputs.ended(self.options.follow):
                 self._wait_for_job()
                 break
@@ -162,6 +163,8 @@ class _Loop:
             events=self.worker.events,
             decisions=self.worker.decisions,
             dead_letters=self.worker.dead_letters,
+            duplicates=self.worker.duplicates,
+            late=self.worker.late,
             learned_decisions=learner.learned,
             model_version=learner.model_version,
         )

@@ -25,7 +25,7 @@ from engine.runtime.folder.outbox import DEAD_LETTERS, Outbox
 from engine.runtime.folder.state import State
 from engine.runtime.folder.store import Store
 from engine.runtime.metrics import Monitor
-from engine.runtime.records import dead_letter, parse_records
+from engine.runtime.records import dead_letter
 
 # A scrub rewrites the whole database, so the erase events of this many seconds share one.
 SCRUB_DELAY_SECONDS = 600.0
@@ -44,27 +44,22 @@ class Worker:
         output: Sink | None = None,
         inputs: int | None = None,
     ) -> None:
-        self._store, self._config, self._monitor = store, config, monitor
+        self._store, self._monitor = store, monitor
         self.state = State(store, config, inputs)
         self._decoder = Decoder(self.state.schema)
         self._outbox = Outbox(store, output)
         self._paused, self._scrub_at, self._warn_at = False, math.inf, 0.0
         self._seen_change: int | None = None
-        self.events = self.decisions = self.dead_letters = 0
+        self.events = self.decisions = self.dead_letters = self.duplicates = self.late = 0
         self.first_refusal = ""
         with store.writing():
             self.position: int = store.value("position") or 0
             if self.state.setting_changed:
                 self.state.snapshot()
 
-    def step(self, lines: Lines, inputs: Inputs, live: bool) -> None:
-        """Decide on these records, commit, and emit."""
-        started, state = time.perf_counter(), self.state
-
-        def position(index: int) -> str:
-            return f"{inputs.members[lines.input_of(index)].serial}:{lines.numbers[index]}"
-
-        parsed = parse_records(lines.records, self._config.mapping, position)
+    def step(self, lines: Lines, inputs: Inputs, live: bool, started: float) -> None:
+        """Decide on these records, commit, and emit. `started` is when reading them began."""
+        state, parsed = self.state, lines.parsed
         sources = None if lines.inputs is None else [lines.inputs[origin] for origin in parsed.origins]
         batch = self._decoder.decode(parsed.events, inputs=sources, now=time.time() if live else None)
         step = advance(state.partition, state.learner, batch, paused=self._paused)
@@ -94,6 +89,8 @@ class Worker:
         self._monitor.record_step(batch, step, time.perf_counter() - started, len(parsed.rejected))
         self.events += len(parsed.events) - len(batch.rejected)
         self.decisions += len(step)
+        self.duplicates += step.counts["duplicates"]
+        self.late += step.counts["late"]
         self._count_dead_letters(refused)
         if state.snapshot_due:
             self._snapshot()
