@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +11,10 @@ from typing import Any
 from benchmarks.speed import workload
 from benchmarks.speed.processes import Cost, Site
 from benchmarks.speed.workload import STANDARD, WARM_UP_ROUNDS, capped_config, stream, write_events
+from engine.core.learner import Learner
 from engine.demo.shop import OPENING_TIME
 from engine.demo.world import World
+from engine.runtime.folder.deployment import FolderDeployment
 
 REFINEMENT_ROWS = 250_000
 
@@ -75,7 +78,10 @@ class Bench:
         timed = write_events(self.folder / "timed.jsonl", next(parts)[1])
         _ = self.idle_run
         site.run()
-        return Standard(world, site, site.command("refine"), timed)
+        refinement = site.command("refine")
+        site.run()
+        with closing(FolderDeployment(site.state, None)) as deployment:
+            return Standard(world, site, refinement, live_model(deployment.restore().learner), timed)
 
 
 @dataclass(frozen=True)
@@ -85,4 +91,12 @@ class Standard:
     world: World
     site: Site
     refinement: Cost
+    model: str
     timed_events: Path
+
+
+def live_model(learner: Learner) -> str:
+    """Says what decides, so that a refused refinement cannot flatter a figure unseen."""
+    if learner.bundle is None:
+        return "WITHOUT a refined model"
+    return "refined model and DQN live" if learner.model.q_scorer else "refined model live WITHOUT a DQN"

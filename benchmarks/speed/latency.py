@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.speed.bare_loops import VowpalWabbitAdf
-from benchmarks.speed.bench import Bench, Result
+from benchmarks.speed.bench import Bench, Result, live_model
 from benchmarks.speed.processes import LIFTSTREAM, Site, measure
 from benchmarks.speed.workload import capped_config, stream
 from engine import Engine
@@ -21,9 +21,8 @@ def latency(bench: Bench) -> Iterator[Result]:
     engine, peer = Engine(capped_config(world)), VowpalWabbitAdf(len(world.costs))
     events = stream(world, logged_rounds=8)
     engine.process(list(itertools.islice(events, int(0.95 * len(world)))))
-    unrefined = engine.learner.model_version
     engine.refine()
-    model = "refined model live" if engine.learner.model_version != unrefined else "WITHOUT a refined model"
+    model = live_model(engine.learner)
 
     ours, theirs = [], []
     for event in events:

@@ -3,6 +3,7 @@
 import math
 import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -39,14 +40,17 @@ def measure(*command: object, cpu_limit: int | None = None) -> Cost:
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         if cpu_limit:
-            resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_limit, cpu_limit))
+            resource.prlimit(process.pid, resource.RLIMIT_CORE, (0, 0))
+            resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_limit, 2 * cpu_limit))
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode, wall = os.waitstatus_to_exitcode(status), time.perf_counter() - started
         log.seek(0)
         output, cpu = log.read(), usage.ru_utime + usage.ru_stime
-    stopped = cpu_limit is not None and process.returncode < 0 and cpu > cpu_limit - 1
+    stopped = process.returncode == -signal.SIGXCPU
     if process.returncode and not stopped:
-        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{output[-2000:]}")
+        raise RuntimeError(
+            f"{' '.join(map(str, command))} ended with {process.returncode}:\n{output[-2000:]}"
+        )
     return Cost(cpu, 1024 * usage.ru_maxrss, wall, output, finished=not stopped)
 
 

@@ -19,10 +19,10 @@ MEMORY_BOUND = 2e9
 
 def refinement(bench: Bench) -> Iterator[Result]:
     ours, rows = bench.standard.refinement, bench.size(REFINEMENT_ROWS)
-    limit = None if bench.patient else math.ceil(1.05 * ours.cpu_seconds / TARGET)
+    limit = None if bench.patient else math.ceil(1.2 * ours.cpu_seconds / TARGET)
     peer = python(__name__, bench.standard.world.market.customers, rows, cpu_limit=limit)
     yield Result(
-        f"`refine` on {rows:,} decisions, CPU",
+        f"`refine` on {rows:,} decisions, CPU, {bench.standard.model}",
         f"{ours.cpu_seconds:.1f} s",
         f"CausalForestDML: {'' if peer.finished else 'stopped unfinished at '}{peer.cpu_seconds:.0f} s",
         ours.cpu_seconds / peer.cpu_seconds,

@@ -4,8 +4,6 @@ import os
 import shutil
 from collections.abc import Iterator
 
-import orjson
-
 from benchmarks.speed import bare_loops
 from benchmarks.speed.bench import Bench, Result
 from benchmarks.speed.processes import Site, python
@@ -19,7 +17,7 @@ def throughput(bench: Bench) -> Iterator[Result]:
     with standard.timed_events.open("rb") as timed, site.events.open("ab") as events:
         shutil.copyfileobj(timed, events)
     whole = site.run()
-    ours, model = decisions / whole.cpu_beyond(restart), _live_model(site)
+    ours, model = decisions / whole.cpu_beyond(restart), standard.model
 
     rates, totals = {}, {}
     for name in bare_loops.MODELS:
@@ -67,15 +65,3 @@ def scaling(bench: Bench) -> Iterator[Result]:
         wider_restart / small_restart,
         at_most=10,
     )
-
-
-def _live_model(site: Site) -> str:
-    """Says what made the last decisions, so that a refused refinement cannot flatter the figure unseen."""
-    with site.decisions.open("rb") as file:
-        first = orjson.loads(file.readline())
-        file.seek(max(0, site.decisions.stat().st_size - 100_000))
-        last = [orjson.loads(line) for line in file.readlines()[1:]]
-    if last[-1]["model_version"] == first["model_version"]:
-        return "WITHOUT a refined model"
-    far_sighted = any(any(decision["long_run"].values()) for decision in last)
-    return "refined model and DQN live" if far_sighted else "refined model live WITHOUT its DQN"
