@@ -31,6 +31,12 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+.PHONY: stored-format
+
+# For a release that raises the format version: the state folder that tests/stored opens from then on.
+stored-format: install
+	$(ONE_THREAD) $(BIN)/python -m tests.stored.make
+
 .PHONY: kafka test-kafka test-kafka-full demo-kafka bench-kafka-sharing
 
 kafka: install

@@ -45,7 +45,7 @@ def shop_events(triggers: int, customers: int = 300) -> list[dict]:
 
 
 def campaign_events(triggers: int) -> list[dict]:
-    """Actions logged at random, of which email works on gold customers only: enough to promote a bundle."""
+    """Actions logged at random. Email helps or harms by tier and orders together, as only a bundle learns."""
     rng, events = random.Random(7), []
     for number in range(triggers):
         customer, orders = f"customer-{number:05}", rng.randrange(9)
@@ -54,7 +54,8 @@ def campaign_events(triggers: int) -> list[dict]:
         events.append(
             trigger(f"t{number}", customer, 10 * number, features={"orders": orders, "tier": tier}, **logged)
         )
-        if rng.random() < 0.05 + 0.8 * (action == "email" and (tier == "gold") == (orders % 4 < 2)):
+        effect = 0.45 if (tier == "gold") == (orders < 4) else -0.45
+        if rng.random() < 0.5 + effect * (action == "email"):
             events.append({**trigger(f"o{number}", customer, 10 * number + 5, value=20), "type": "outcome"})
     return events
 
