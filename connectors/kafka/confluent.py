@@ -134,8 +134,8 @@ class ConfluentMember:
         self._partitions = None
 
     @_translated()
-    def poll(self, timeout: float) -> frozenset[int] | None:
-        if (message := self._consumer.poll(timeout)) is not None and message.error():
+    def poll(self) -> frozenset[int] | None:
+        if (message := self._consumer.poll(0)) is not None and message.error():
             raise KafkaException(message.error())
         return self._partitions
 

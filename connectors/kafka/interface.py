@@ -78,8 +78,8 @@ class Writer(Protocol):
 class Member(Protocol):
     """A seat in a consumer group, which shares out a topic's partitions. It reads no records."""
 
-    def poll(self, timeout: float) -> frozenset[int] | None:
-        """This member's partitions, or None while the group is rebalancing."""
+    def poll(self) -> frozenset[int] | None:
+        """This member's partitions, or None while the group is rebalancing. It does not wait."""
 
     def close(self) -> None:
         """Leave the group."""

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from traceback import walk_tb
@@ -22,6 +22,7 @@ from kafka.admin import ConfigResource, OffsetSpec
 
 from connectors.kafka.interface import EARLIEST, BrokerError, Connection, Fetched, Place, Record, RefusedError
 
+MEMBER_POLL_MS = 250
 _KINDS = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
 _REFUSALS = (
     errors.AuthorizationError,
@@ -66,7 +67,7 @@ def _naming_the_cause() -> Iterator[None]:
         logger.removeHandler(heard)
 
 
-def _within(timeout: float, call: Callable[[], None]) -> None:
+def _within(timeout: float, call: Callable[[], object]) -> None:
     """Bound a call that the library would let wait for ever on a dead broker."""
     done: Future[None] = Future()
 
@@ -165,10 +166,19 @@ class KafkaPythonWriter:
 
 
 class KafkaPythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
+    """It polls in a thread, as the library throws away a join that ends between two polls and joins again."""
+
     def __init__(self, consumer: Any, topic: str) -> None:
         self._consumer = consumer
         self._partitions: frozenset[int] | None = None
         consumer.subscribe([topic], listener=self)
+        self._thread, self._leaving = ThreadPoolExecutor(1, "member"), False
+        self._polling = self._thread.submit(self._poll_until_assigned)
+
+    def _poll_until_assigned(self) -> None:
+        self._consumer.poll(MEMBER_POLL_MS)
+        while self._partitions is None and not self._leaving:
+            self._consumer.poll(MEMBER_POLL_MS)
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         self._consumer.pause(*assigned)
@@ -176,15 +186,22 @@ class KafkaPythonMember(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Iterable[Any]) -> None:
         self._partitions = None
+        # A join begun for new metadata is forgotten if a poll ends during it, and the member is left unheard.
+        self._consumer._coordinator.request_rejoin()
 
     on_partitions_lost = on_partitions_revoked
 
     @_translated()
-    def poll(self, timeout: float) -> frozenset[int] | None:
-        self._consumer.poll(timeout * 1000)
+    def poll(self) -> frozenset[int] | None:
+        # Polls start from here, so that a worker whose loop hangs loses its seat.
+        if (last := self._polling).done():
+            self._polling = self._thread.submit(self._poll_until_assigned)
+            last.result()
         return self._partitions
 
     def close(self) -> None:
+        self._leaving = True
+        self._thread.shutdown()
         self._consumer.close(timeout_ms=5000)
 
 
@@ -251,6 +268,7 @@ class KafkaPythonClient:
             raise
         return writer
 
+    @_translated()
     def member(self, group: str, topic: str) -> KafkaPythonMember:
         session_ms = int(self._connection.session_timeout * 1000)
         consumer = self._open(
@@ -260,6 +278,8 @@ class KafkaPythonClient:
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1000, session_ms // 4),
         )
+        # A leader that has no metadata yet assigns nothing to anyone.
+        _within(self._connection.timeout, lambda: consumer.partitions_for_topic(topic))
         return KafkaPythonMember(consumer, topic)
 
     @_translated()

@@ -18,6 +18,14 @@ from tests.support.waiting import wait_until
 _numbers = itertools.count()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under `--dist loadgroup` one process runs them all, so one broker starts."""
+    for item in items:
+        if "broker" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("kafka"))
+
+
 @pytest.fixture(scope="session")
 def broker():
     require("Kafka", missing_programs())

@@ -58,8 +58,8 @@ def test_reading_from_the_start_skips_deleted_records(client, place):
 def test_members_share_the_partitions_and_a_leaver_hands_its_own_over(client, place, name):
     with closing(client.member(name, name)) as stays:
         with closing(client.member(name, name)) as leaves:
-            wait_until(lambda: {stays.poll(0.1), leaves.poll(0.1)} == {frozenset({0}), frozenset({1})})
-        wait_until(lambda: stays.poll(0.1) == {0, 1})
+            wait_until(lambda: {stays.poll(), leaves.poll()} == {frozenset({0}), frozenset({1})})
+        wait_until(lambda: stays.poll() == {0, 1})
 
 
 def secure_connection(broker, library, password, timeout=20):

@@ -18,6 +18,9 @@ from engine.runtime.kafka.shard import Shard
 from tests.kafka.shop import START, orders_for, trigger, visits
 from tests.support.waiting import wait_until
 
+# The engine sends nothing itself, so the logged actions are all that customers get.
+SHADOW = {"rollout": {"shadow": True}}
+
 
 def responsive_visits(count):
     """A randomised log in which an email makes half of the customers order, and nothing else does."""
@@ -36,7 +39,7 @@ def pair_of_workers(site, start):
 
 
 def test_a_worker_decides_on_what_another_has_learned(new_site, start):
-    site = new_site(partitions=2)
+    site = new_site(SHADOW, partitions=2)
     first, second = pair_of_workers(site, start)
     site.send([event for event in responsive_visits(3000) if site.home(event["customer_id"]) == 0])
     site.beat(START + 3200, partitions=[0])
@@ -121,7 +124,7 @@ def test_an_erased_customer_leaves_the_state_topic_and_is_not_contacted_again(
 @pytest.mark.parametrize("library", ["kafka-python"])
 def test_one_job_refines_on_every_partition_and_every_worker_serves_its_bundle(new_site):
     refine = {"every_decisions": 3000, "dqn": False, "dynamics": False, "forest": False}
-    site = new_site({"refine": refine, "holdout": {"share": 0.1}}, partitions=2)
+    site = new_site(SHADOW | {"refine": refine, "holdout": {"share": 0.1}}, partitions=2)
     workers = [site.start_worker(), site.start_worker()]
     site.wait_for_group(workers)
     site.send(responsive_visits(3000))

@@ -69,7 +69,8 @@ class Site:
 
     def __init__(self, folder, servers, name, tables, inputs=("events",), **kafka):
         self.folder, self.name, self.workers = folder, name, []
-        self._tables = {"rollout": {"max_trigger_age": "3650d"}, "metrics": {"port": 0}, **tables}
+        self._tables = {"metrics": {"port": 0}, **tables}
+        self._tables["rollout"] = {"max_trigger_age": "3650d", **tables.get("rollout", {})}
         self._tables["kafka"] = {
             "bootstrap_servers": servers,
             "group": name,
@@ -172,8 +173,11 @@ class Site:
     def drained(self):
         """Whether the group has committed the end of every input."""
         inputs = self.cluster.settings.input_topics
-        ends = self.client.end_offsets([Place(t, n) for t in inputs for n in range(self.cluster.count)])
-        committed = self.client.group_offsets(self.name)
+        try:
+            ends = self.client.end_offsets([Place(t, n) for t in inputs for n in range(self.cluster.count)])
+            committed = self.client.group_offsets(self.name)
+        except BrokerError:  # A broker that has just started is still loading its groups.
+            return False
         return all(committed.get(place, 0) >= end for place, end in ends.items())
 
     def close(self):

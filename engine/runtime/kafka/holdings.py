@@ -36,7 +36,7 @@ class Holdings:
 
     def follow_group(self) -> None:
         """Partitions are fenced and read in the background. During a rebalance, those held carry on."""
-        assigned = self._member.poll(0.0)
+        assigned = self._member.poll()
         if assigned is None:
             return
         if assigned != self._assigned:
