@@ -3,25 +3,26 @@
 The statistics are the bundle's, plus those of each partition held here, plus those that other workers share.
 """
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from engine.core.experience import Experience
 from engine.core.exploration import explorer_for
-from engine.core.lessons import ROWS_A_LESSON, inputs_of, lesson_from, plain_model, statistics_of
+from engine.core.lessons import ROWS_A_LESSON, inputs_of, lesson_from, noise_of, plain_model, statistics_of
 from engine.core.rows import carried_over, selected
 from engine.core.schema import Schema
 from engine.models.arrays import Array
 from engine.models.bundle import Bundle, Model
-from engine.models.columns import expand
+from engine.models.columns import expand, project
 from engine.models.drift import DriftWatch
 from engine.models.estimators import DEFAULT_ESTIMATOR
 from engine.models.posterior import Posterior, fit_posterior
 from engine.models.q_scorer import resolve_device
 from engine.models.river_learner import RiverTLearner
 from engine.models.scorer import Scorer, Scores
-from engine.models.statistics import PRESENT, STEP, TAIL, Lesson, Statistics
+from engine.models.statistics import PRESENT, STEP, Lesson, Statistics
 from engine.models.storage import pack, unpack
 
 FIRST_BASIS_ROWS = 16
@@ -85,7 +86,7 @@ class Learner:
             part = rows[start : start + ROWS_A_LESSON]
             inputs = inputs_of(self.schema, self.model, part)
             lesson = lesson_from(self.schema, self.model, part, inputs)
-            change = change or self._watch_for_change(lesson, inputs)
+            change = change or self._watch_for_change(lesson)
             own.learn(lesson, self.changed_at, self._half_life)
             self._unfitted += float(lesson.weight.sum())
             if self._river:
@@ -108,7 +109,8 @@ class Learner:
         if bundle is None:
             rows = self.experience.rows()
             self._basis_id = [self.learned, int(rows["trigger"].sum() >> np.uint64(1))]
-            self._rebuild(plain_model(self.schema, rows), None)
+            noise = noise_of(self.schema, self.model, self.posterior, rows) if len(rows) else None
+            self._rebuild(replace(plain_model(self.schema, rows), noise=noise), None)
         else:
             self._basis_id = [-bundle.version, 0]
             self.changed_at = max(self.changed_at, bundle.changed_at)
@@ -246,16 +248,16 @@ class Learner:
                     lesson_from(self.schema, self.model, part, inputs_of(self.schema, self.model, part))
                 )
 
-    def _watch_for_change(self, lesson: Lesson, inputs: Array) -> float | None:
+    def _watch_for_change(self, lesson: Lesson) -> float | None:
         used = np.flatnonzero(lesson.weight)
         watching = self.schema.config.learning.detect_drift and self._fitted_orders >= ORDERS_BEFORE_WATCHING
         if not watching or not len(used):
             return None
-        orders = self.scorer.orders(inputs)
-        expected, observed = orders[lesson.action[used], used], lesson.counts[STEP] + lesson.counts[TAIL]
-        return self._watch.observe(
-            lesson.time[used], expected, observed[used] - expected, expected - orders[0, used]
-        )
+        # Windows may overlap, which would make their residuals move together. Steps never do.
+        orders = project(self.posterior.step.mean.astype(np.float32), lesson.columns)
+        expected = orders[lesson.action[used], used]
+        residual = lesson.counts[STEP, used] - expected
+        return self._watch.observe(lesson.time[used], expected, residual, expected - orders[0, used])
 
     def _change(self, time: float, drifts: int) -> None:
         """Rows from `time` on are the present. The fit then finds which effects still hold."""

@@ -10,10 +10,13 @@ from engine.models.bundle import Model, Rhythm
 from engine.models.columns import build_basis, derive_inputs, expand
 from engine.models.dictionary import plain_terms, spread_sample
 from engine.models.history import EXPOSURE_HALF_LIVES, NEVER
+from engine.models.noise import Noise
+from engine.models.posterior import Posterior
 from engine.models.statistics import Lesson, Statistics
 
 PLAIN_COLUMNS = 112
 ROWS_A_LESSON = 4096
+NOISE_ROWS = 32_768
 OUTLIER_MULTIPLE = 5.0  # of the 99th percentile of order values
 MOST_SURVIVAL = 0.98  # bounds the planning horizon at 50 decisions
 
@@ -42,7 +45,9 @@ def order_values(model: Model, rows: Array) -> Array:
 def lesson_from(schema: Schema, model: Model, rows: Array, inputs: Array) -> Lesson:
     counts, value = count_targets(rows), order_values(model, rows)
     action, weight = rows["action"].astype(np.int64), training_weights(schema, rows)
-    return Lesson(expand(model.basis, inputs), action, weight, counts, value, rows["time"])
+    return Lesson(
+        expand(model.basis, inputs), action, weight, counts, value, rows["time"], model.precisions(inputs)
+    )
 
 
 def inputs_of(schema: Schema, model: Model, rows: Array) -> Array:
@@ -63,6 +68,17 @@ def plain_model(schema: Schema, rows: Array) -> Model:
     inputs = derive_inputs(schema.layout, selected(rows, spread_sample(len(rows)))["x"])
     basis = build_basis(plain_terms(schema.layout, inputs, PLAIN_COLUMNS), inputs)
     return Model(basis, value_limit(rows), rhythm_of(schema, rows))
+
+
+def noise_of(schema: Schema, model: Model, posterior: Posterior, rows: Array) -> Noise:
+    """It reads no action, so that it weighs all actions alike, and no forest, so that it outlives one."""
+    rows = selected(rows, np.flatnonzero(informative(rows))[-NOISE_ROWS:])
+    shares = np.bincount(rows["action"], minlength=len(schema.actions)) / max(len(rows), 1)
+    means = np.stack([shares @ (posterior.step.mean + posterior.tail.mean), shares @ posterior.value.mean])
+    means *= ~model.basis.reads(schema.layout.forest).any(0)
+    targets = np.stack([rows["orders"], order_values(model, rows)])
+    counted = np.stack([np.ones(len(rows), bool), rows["orders"] > 0])
+    return Noise.fit(model.basis, means, derive_inputs(schema.layout, rows["x"]), targets, counted)
 
 
 def value_limit(rows: Array) -> float:

@@ -14,7 +14,7 @@ from engine.models.arrays import Array
 from engine.models.layout import Layout
 
 ATOM = np.dtype(
-    [("input", "i4"), ("ramp", "i4"), *((name, "f4") for name in "low high offset gain fill".split())]
+    [("input", "i4"), ("ramp", "i4"), *((name, "f4") for name in ["low", "high", "offset", "gain", "fill"])]
 )
 COLUMN = np.dtype([("left", "i4"), ("right", "i4"), ("centre", "f4"), ("rarity", "f4")])
 GONE = -1  # the place of an input that the config no longer has: always missing

@@ -10,6 +10,7 @@ from engine.models.basis import Basis
 from engine.models.columns import derive_inputs
 from engine.models.forest import Forest
 from engine.models.layout import Layout
+from engine.models.noise import Noise
 from engine.models.q_scorer import QScorer
 from engine.models.statistics import Statistics
 from engine.models.storage import pack, unpack
@@ -31,6 +32,7 @@ class Model:
     value_limit: float = np.inf  # larger order values are learned as this
     rhythm: Rhythm = Rhythm()
     trust: float = 0.0  # the share of the fitted carryover that randomised evidence bears out
+    noise: Noise | None = None
     forest: Forest | None = None
     q_scorer: QScorer | None = None
 
@@ -40,8 +42,12 @@ class Model:
             self.forest.fill(layout, inputs, customer)
         return inputs
 
+    def precisions(self, inputs: Array) -> Array:
+        """(2, rows): how much each row says about orders, and about their value."""
+        return self.noise.precisions(inputs) if self.noise else np.ones((2, inputs.shape[1]), np.float32)
+
     def to_tree(self, layout: Layout) -> dict[str, Any]:
-        parts = {"basis": self.basis, "forest": self.forest, "q_scorer": self.q_scorer}
+        parts = {"basis": self.basis, "noise": self.noise, "forest": self.forest, "q_scorer": self.q_scorer}
         trees = {name: None if part is None else part.to_tree(layout) for name, part in parts.items()}
         return {**vars(self), **trees, "rhythm": vars(self.rhythm)}
 
@@ -52,6 +58,7 @@ class Model:
             tree["value_limit"],
             Rhythm(tree["rhythm"]["survival"], tuple(tree["rhythm"]["decay"])),
             tree["trust"],
+            tree["noise"] and Noise.from_tree(layout, tree["noise"]),
             tree["forest"] and Forest.from_tree(layout, tree["forest"]),
             tree["q_scorer"] and QScorer.from_tree(layout, tree["q_scorer"]),
         )

@@ -32,6 +32,14 @@ def project(weights: Array, columns: Array) -> Array:
     return result
 
 
+def combined(basis: Basis, weights: Array, inputs: Array) -> Array:
+    """`weights` times the basis columns, without holding all the columns of all the rows."""
+    used = np.flatnonzero(weights.any(0))
+    basis, weights = basis.subset(used), np.ascontiguousarray(weights[:, used], np.float32)
+    parts = np.array_split(inputs, inputs.shape[1] // (16 * BLOCK_ROWS) + 1, axis=1)
+    return np.hstack([project(weights, expand(basis, part)) for part in parts])
+
+
 def build_basis(terms: Mapping[Term, float], inputs: Array) -> Basis:
     """The constant and these terms, each with its rarity, filled and centred on a sample of inputs."""
     terms = {(ONE, ONE): 0.0, **terms}

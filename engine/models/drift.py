@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 ORDERS_A_READING = 40
 MOST_READINGS = 400
-# In standard deviations. With these, pure noise raises an alarm about once in several thousand readings.
-SLACK, THRESHOLD = 0.25, 13.0
+# In standard deviations. With these, pure noise raises an alarm about once in tens of thousands of readings.
+SLACK, THRESHOLD = 0.25, 20.0
 
 
 @dataclass

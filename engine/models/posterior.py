@@ -79,11 +79,13 @@ def fit_posterior(
     rng, width = np.random.default_rng(seed), len(basis)
     blocks = _Blocks(layout, basis, statistics.rows[PAST].any())
     counts, values = blocks.totals(statistics.counts), blocks.totals(statistics.values)
+    # Where windows overlap, one order is in several rows, which then say less than their number suggests.
+    repeats = 1 + max(counts[0, 0, width + TAIL], 0) / (max(counts[0, 0, width + STEP], 0) + 1)
     plan = [
         (counts, width + STEP, COUNT_PRIOR),
-        (counts, width + TAIL, TAIL_PRIOR),
+        (counts / np.sqrt(repeats), width + TAIL, TAIL_PRIOR),
         (counts, width + UNSUBSCRIBED, COUNT_PRIOR),
-        (values, width, VALUE_PRIOR),
+        (values / repeats, width, VALUE_PRIOR),
     ]
     starts = chains or [_NO_CHAIN] * len(plan)
     return Posterior(*(blocks.fit(*job, start, rng) for job, start in zip(plan, starts, strict=True)))

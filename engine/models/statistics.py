@@ -24,6 +24,7 @@ class Lesson(NamedTuple):
     counts: Array  # (COUNT_TARGETS, rows)
     value: Array  # of an average order in the row's window
     time: Array
+    precision: Array  # (2, rows): of the counts and of the value
 
 
 @dataclass
@@ -53,8 +54,8 @@ class Statistics:
             self._age(latest, half_life)
         weight = lesson.weight * 0.5 ** ((self.time - lesson.time) / half_life)
         cell = (lesson.time >= changed_at) * self.counts.shape[1] + lesson.action
-        orders = lesson.counts[STEP] + lesson.counts[TAIL]
-        _add_products(self.counts, cell, weight, lesson.columns, lesson.counts)
+        orders = (lesson.counts[STEP] + lesson.counts[TAIL]) * lesson.precision[1]
+        _add_products(self.counts, cell, weight * lesson.precision[0], lesson.columns, lesson.counts)
         _add_products(self.values, cell, weight * orders, lesson.columns, lesson.value[None])
 
     def add(self, other: "Statistics", half_life: float) -> None:

@@ -10,8 +10,9 @@ import numpy as np
 
 from engine.core.settings import DAY
 from engine.models.arrays import Array
+from engine.models.columns import combined
 from engine.models.history import EXPOSURE_HALF_LIVES, LAGS
-from engine.refine.sample import Fit, Sample, combined
+from engine.refine.sample import Fit, Sample
 
 PRIOR_SPREAD = 0.5  # of the slope, about 1
 # With few orders before the next decision, steps say little and the window is the better guide.

@@ -58,6 +58,9 @@ def compare(test: Sample, candidate: Fit, live: Fit) -> Comparison:
     rows, each, prices = test.rows, np.arange(len(test)), test.schema.prices
     (new, new_orders), (old, old_orders) = _scored(test, candidate), _scored(test, live)
     errors = [(rows["orders"] - orders) ** 2 for orders in (new_orders, old_orders)]
+    if candidate.model.trust:
+        # The rest of the window depends on later decisions, and the candidate does not act on it.
+        errors = [(rows["step_orders"] - _steps(test, fit)) ** 2 for fit in (candidate, live)]
 
     # Orders are valued at their expected size, as the spread of real sizes would drown any difference.
     size = test.seen_by(candidate.model).predicted(candidate.model.basis, candidate.posterior.value)
@@ -77,3 +80,7 @@ def _scored(test: Sample, fit: Fit) -> tuple[Scores, Array]:
     horizon = schema.config.refine.long_term_weight
     scorer = Scorer(schema.layout, schema.prices, fit.model, fit.posterior, horizon, "cpu")
     return scorer.score(inputs, "combined"), scorer.orders(inputs)[test.action, np.arange(len(test))]
+
+
+def _steps(test: Sample, fit: Fit) -> Array:
+    return test.seen_by(fit.model).predicted(fit.model.basis, fit.posterior.step)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.core.lessons import plain_model, rhythm_of, value_limit
+from engine.core.lessons import noise_of, plain_model, rhythm_of, value_limit
 from engine.core.schema import Schema
 from engine.models.arrays import Array
 from engine.models.bundle import Bundle
@@ -14,6 +14,7 @@ from engine.refine.evidence import CLEAR, steps_tell, weigh_dynamics
 from engine.refine.gate import compare, held_out
 from engine.refine.sample import Fit, Sample
 from engine.refine.search import search_basis
+from engine.refine.worlds import calibration, fit_world
 
 LEAST_ROWS, LEAST_ORDERS, LEAST_HELD_OUT = 500, 30, 25
 FOREST_INCLUSION = 0.5  # a forest that fewer draws use is not worth its serving time
@@ -80,6 +81,7 @@ def _respond(training: Sample, incumbent: Fit, verdict: Verdict) -> Fit:
         value_limit=value_limit(training.rows),
         rhythm=rhythm_of(schema, training.rows),
         trust=0.0,
+        noise=noise_of(schema, incumbent.model, incumbent.posterior, training.rows),
         forest=None,
         q_scorer=None,
     )
@@ -107,7 +109,15 @@ def _look_ahead(sample: Sample, held: Array, candidate: Fit, verdict: Verdict) -
     figures = {name: found._asdict() for name, found in (("all", evidence), ("held_out", unseen))}
     verdict["dynamics"] = {"trust": trust} | {k: v for k, v in figures.items() if np.isfinite(v["error"])}
     candidate = replace(candidate, model=replace(candidate.model, trust=trust))
-    return candidate
+    world = fit_world(sample.where(~held), candidate)
+    verdict["calibration"] = calibration(world, sample.where(held))
+    if not (sample.schema.config.refine.dqn and trust and evidence.clear):
+        return candidate
+    # torch takes seconds to import, which a market without memory need not pay.
+    from engine.refine.plan import plan
+
+    q_scorer, verdict["dqn"] = plan(sample, candidate, world)
+    return replace(candidate, model=replace(candidate.model, q_scorer=q_scorer))
 
 
 def _bundle(sample: Sample, candidate: Fit, version: int) -> Bundle:

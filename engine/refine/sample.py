@@ -13,7 +13,7 @@ from engine.core.schema import Schema
 from engine.models.arrays import Array
 from engine.models.basis import Basis, Term
 from engine.models.bundle import Model
-from engine.models.columns import derive_inputs, expand, project
+from engine.models.columns import combined, derive_inputs
 from engine.models.dictionary import spread_sample
 from engine.models.posterior import Head, Posterior, fit_posterior
 from engine.models.statistics import Statistics
@@ -128,11 +128,3 @@ class Fit:
         places = np.array([at.get((became or {}).get(term, term), -1) for term in terms])
         moved = [(chain // len(old), places[chain % len(old)]) for chain in self.posterior.chains]
         return [np.unique((block * len(basis) + column)[column >= 0]) for block, column in moved]
-
-
-def combined(basis: Basis, weights: Array, inputs: Array) -> Array:
-    """`weights` times the basis columns, without holding all the columns of all the rows."""
-    used = np.flatnonzero(np.abs(weights).max(0))
-    basis, weights = basis.subset(used), np.ascontiguousarray(weights[:, used], np.float32)
-    starts = range(0, max(inputs.shape[1], 1), ROWS_A_LESSON)
-    return np.hstack([project(weights, expand(basis, inputs[:, at : at + ROWS_A_LESSON])) for at in starts])

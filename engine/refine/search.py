@@ -6,7 +6,6 @@ Histograms of the residuals only propose terms. The posterior then weighs each a
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ from engine.refine.shapes import Shapes, atom_values, gains
 ROUNDS = 3
 SERVED_COLUMNS, PLAIN_COLUMNS, PROPOSED_COLUMNS = 176, 80, 140
 PARENTS, FINDS_A_PARENT, RESHAPES = 10, 3, 3
-PAIR_DISCOUNT = log(4)  # a pair is found from either side, and with either side turned over
+PAIR_RARITY = 0.0
 KERNEL_SCORE = -2.0  # log odds, as for a middling find
 MOST_SEARCHED_ROWS = 600_000  # over all the blocks of one target
 
@@ -77,7 +76,7 @@ def _product(left: Atom, right: Atom) -> Term:
 
 
 def _rarity(shapes: Shapes, term: Term) -> float:
-    return sum(map(shapes.rarity, term)) - PAIR_DISCOUNT * (term[1] != ONE)
+    return sum(map(shapes.rarity, term)) + PAIR_RARITY * (term[1] != ONE)
 
 
 class _Proposer:
@@ -86,9 +85,11 @@ class _Proposer:
         self._scores: dict[Term, float] = {}
         counts, posterior = count_targets(sample.rows), fit.posterior
         values = order_values(fit.model, sample.rows)
-        self._scan(posterior.step, counts[STEP], sample.weight, effects=True)
-        self._scan(posterior.tail, counts[TAIL], sample.weight, effects=True)
-        self._scan(posterior.value, values, sample.weight * sample.rows["orders"], effects=False)
+        of_counts, of_values = sample.weight * fit.model.precisions(sample.inputs)
+        repeats = counts[[STEP, TAIL]].sum() / (counts[STEP].sum() + 1)
+        self._scan(posterior.step, counts[STEP], of_counts, effects=True)
+        self._scan(posterior.tail, counts[TAIL], of_counts / repeats, effects=True)
+        self._scan(posterior.value, values, of_values * sample.rows["orders"] / repeats, effects=False)
 
     def best(self, held: set[Term]) -> list[Term]:
         new = (term for term in self._scores if term not in held)

@@ -14,9 +14,9 @@ from engine.refine.sample import Sample
 OTHER, MISSING, BINS = 62, 63, 64
 KNOT_QUANTILES = (0.01, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.99)
 # How many shapes of each kind an input offers that the data could tell apart.
-LEVELS, STEPS, RAMPS, BANDS = 2.0, 6.0, 6.0, 20.0
+LEVELS, STEPS, RAMPS, BANDS = 2.0, 10.0, 12.0, 60.0
 FEW_ROWS = 3.0
-BENT_EXPOSURE = 4.0  # more rivals still: a straight exposure is simpler to plan with
+BENT_EXPOSURE = 10.0  # more rivals still: a straight exposure is simpler to plan with
 
 
 class Shapes:
@@ -67,6 +67,8 @@ class Shapes:
         return self.atoms[own[np.abs(self.values[own] - self.in_bins([atom])).sum(1).argmin()]]
 
     def _is_line(self, atom: Atom) -> bool:
+        if is_exposure(self._layout, atom.input):
+            return atom.ramp and atom.high == np.inf
         values = self._spread[atom.input]
         return bool(atom.ramp and ((values < atom.low) | (values > atom.high)).mean() < 0.04)
 
@@ -84,11 +86,15 @@ class Shapes:
             return atoms + [Atom(place, False, code, code + 1) for code in levels(values).tolist()]
         if (straight := line(self._layout, place, values)) is None:
             return atoms
+        if place >= self._layout.forest.start:
+            return [straight]
         cuts = self._cuts(place).tolist()
-        atoms += [straight, *(Atom(place, False, cut, np.inf) for cut in cuts)]
-        if len(cuts) > 1:
+        two_valued = len(np.unique(present)) == 2
+        atoms += [straight, *(Atom(place, False, cut, np.inf) for cut in cuts if not two_valued)]
+        if len(cuts) > 1 and not is_exposure(self._layout, place):
             knots = np.unique(np.quantile(present, KNOT_QUANTILES, method="higher")).tolist()
-            atoms += [ramp(place, low, high) for low, high in combinations(knots, 2) if high - low > 1e-30]
+            spans = [span for span in combinations(knots, 2) if span != (knots[0], knots[-1])]
+            atoms += [ramp(place, low, high) for low, high in spans if high - low > 1e-30]
             edges = cuts[1 :: max(1, len(cuts) // 10)]
             atoms += [Atom(place, False, low, high) for low, high in combinations(edges, 2)]
         return list(dict.fromkeys(atoms))
