@@ -13,7 +13,7 @@ def demo(
     html: Annotated[Path, typer.Option(help="Where to write the report.", dir_okay=False)] = Path(
         "liftstream-demo.html"
     ),
-    customers: Annotated[int, typer.Option(help="The size of the shop.", min=100, max=100_000)] = 3000,
+    customers: Annotated[int, typer.Option(help="The size of the shop.", min=100, max=100_000)] = 5000,
     seed: Annotated[int, typer.Option(help="Draws the customers and their luck.", min=0)] = 0,
 ) -> None:
     """Watch the engine learn a simulated shop, and see it beside the best possible policy."""

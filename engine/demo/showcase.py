@@ -24,7 +24,6 @@ SHOP = Market(
         Offer("postcard", 0.8),
     ),
     design=1,
-    customers=3000,
     rounds=30,
     round_seconds=3 * DAY,
     window_seconds=2 * DAY,
@@ -37,7 +36,7 @@ STORY = (
     "later sales, emails wear out, and postcards do nothing. The engine is told only what each costs."
 )
 HOLDOUT_SHARE = 0.2  # four times the default, so that so small a shop can prove its lift
-REFINE_AT = (0.15, 0.4)
+REFINE_AT = (0.12, 0.35)
 
 
 @dataclass
@@ -66,26 +65,28 @@ class _Watched:
 
 
 def run_demo(world: World, progress: Callable[[str, float], None]) -> Page:
-    """The lift report that a real shop would get, followed by what only a simulation can know."""
+    """The lift report that a real shop would get, with what only a simulation can know."""
     engine = Engine(world.config() | {"holdout": {"share": HOLDOUT_SHARE, "segment_by": "plan"}})
     watched = _Watched(engine, len(world), progress)
     shop = play(world, watched, REFINE_AT)
     engine.process(shop.orders_until(np.inf))
     served = np.flatnonzero(np.logical_not(watched.held_out))
     page = report_page(engine.partition.tally)
-    sections = [*page.sections, _refinements(watched), _against_truth(world, shop.taken, served)]
+    lift, *breakdowns = page.sections
+    sections = [lift, _refinements(watched), _against_truth(world, shop.taken, served)]
+    sections += [replace(section, detail=True) for section in breakdowns]
     return replace(page, title="Liftstream demo: a simulated shop", sections=sections)
 
 
 def _refinements(watched: _Watched) -> Section:
     rows = [
-        [f"{decided:,} decisions", str(version), verdict["reason"]]
+        [f"{'Live' if verdict['promoted'] else 'Refused'}: {verdict['reason']}", f"{decided:,}", str(version)]
         for decided, version, verdict in watched.verdicts
     ]
     return Section(
         "Refinements",
         "Each fits a forest, a simulator and a DQN, and goes live only if it passes the gate.",
-        [Grid(["After", "Live model", "The gate's verdict"], rows)],
+        [Grid(["The gate's verdict", "At decision", "Live model"], rows)],
     )
 
 
