@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from engine.core.config import Config, load_config
-from engine.core.events import Decoder
+from engine.core.events import Decoder, EventBatch
 from engine.core.learner import Learner
 from engine.core.loop import advance, settle
+from engine.core.mapping import EventMapping
 from engine.core.partition import Partition
 from engine.core.schema import Schema
 
@@ -20,6 +21,7 @@ class Engine:
         self.partition, self.learner = Partition(self.schema), Learner(self.schema)
         self.rejected: list[tuple[int, str]] = []
         self._decoder, self._refinements = Decoder(self.schema), 0
+        self._records_read = 0
 
     def process(self, events: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """One decision for each new trigger, in order.
@@ -28,8 +30,9 @@ class Engine:
         """
         if isinstance(events, Mapping):
             raise TypeError("process takes a list of events; put a single event in a list")
-        batch = self._decoder.decode(list(events))
-        self.rejected = batch.rejected
+        records, mapping = list(events), self.schema.config.mapping
+        batch = self._decode_mapped(mapping, records) if mapping else self._decoder.decode(records)
+        self.rejected, self._records_read = batch.rejected, self._records_read + len(records)
         return advance(self.partition, self.learner, batch).decisions()
 
     def refine(self) -> dict[str, Any]:
@@ -47,5 +50,17 @@ class Engine:
         return result.verdict
 
     def close_windows(self) -> None:
-        """Settle every open decision with the outcomes seen so far. For the end of a complete history only."""
+        """Settle every open decision with the outcomes seen so far. Only for the end of a history."""
         settle(self.partition, self.learner, math.inf)
+
+    def _decode_mapped(self, mapping: EventMapping, records: list[Any]) -> EventBatch:
+        """A record may hold several events, so each refusal is traced back to its record."""
+        events, origins, rejected = [], [], []
+        for index, record in enumerate(records):
+            found, reasons = mapping.events_in(record, self._records_read + index)
+            rejected += [(index, reason) for reason in reasons]
+            events += found
+            origins += [index] * len(found)
+        batch = self._decoder.decode(events)
+        batch.rejected = sorted([*rejected, *((origins[place], reason) for place, reason in batch.rejected)])
+        return batch

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.core.config import Config
-from engine.core.events import ACTIVITY, ERASE, HEARTBEAT, OUTCOME, PROFILE, SEND, TRIGGER
+from engine.core.events import COUNTED_ONCE, ERASE, HEARTBEAT, PROFILE
 from engine.core.key_table import KeyTable, find, put
 from engine.models.arrays import Array, compiled
 
@@ -94,9 +94,8 @@ def _admit(
         time, kind = event["time"], event["kind"]
         behind = state["watermark"] - time
         verdict = ON_TIME + (behind > lateness) + (behind > lateness + window) + (behind > horizon)
-        # Ids are apart by type. The other types are safe to repeat, and an opt-out must never be dropped.
-        if kind in (TRIGGER, OUTCOME, ACTIVITY, SEND):
-            key = event["key"] ^ np.uint64(kind << 1)
+        if kind in COUNTED_ONCE:
+            key = event["key"] ^ np.uint64(kind << 1)  # each type has its own ids
             entry = seen[find(seen, key)]
             if entry["key"] and entry["value"] >= state["watermark"] - horizon:
                 verdict = REPEATED
@@ -133,7 +132,7 @@ def _witness(source: Any, time: float, kind: int, small_step: float) -> None:
 
 @compiled
 def _slowest(inputs: Array) -> float:
-    """An input that has carried only profiles and the like is not waited for; one that has carried nothing is."""
+    """An input with only profiles and the like is not waited for; one that has carried nothing yet is."""
     slowest = np.inf
     for source in inputs:
         if source["timed"] or not source["untimed"]:

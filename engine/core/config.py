@@ -36,6 +36,12 @@ class Condition(Section):
     one_of: list[str | float | bool] | None = None
     none_of: list[str | float | bool] | None = None
 
+    @model_validator(mode="after")
+    def _can_hold(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`, so nobody qualifies; swap them")
+        return self
+
 
 class Action(Section):
     cost: Money = 0.0
@@ -43,7 +49,7 @@ class Action(Section):
     discount: Share = 0.0
     channel: Name | None = None
     requires_consent: bool = False
-    only_if: list[Condition] = []
+    only_if: list[Condition] = Field([])
     retired: bool = False
     renamed_from: Name | None = None
 
@@ -163,9 +169,9 @@ class Config(Section):
     outcomes: Outcomes = Outcomes()
     holdout: Holdout = Holdout()
     rollout: Rollout = Rollout()
-    caps: list[Cap] = []
-    quiet_hours: list[QuietHours] = []
-    budgets: list[Budget] = []
+    caps: list[Cap] = Field([])
+    quiet_hours: list[QuietHours] = Field([])
+    budgets: list[Budget] = Field([])
     customers: Customers = Customers()
     experience: Experience = Experience()
     learning: Learning = Learning()

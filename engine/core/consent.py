@@ -1,7 +1,8 @@
 """Consent and opt-outs, by hashed customer and channel. They outlive idle expiry and erasure.
 
 An entry holds 1 + the time of the latest word on it: positive if that granted consent, negative if it
-withdrew it. Channel 0 stands for every channel. One more entry counts a customer's standing opt-outs.
+withdrew it. Channel 0 stands for every channel. Two more entries count a customer's standing opt-outs
+and date their latest grant.
 """
 
 import numpy as np
@@ -10,8 +11,8 @@ from engine.core.key_table import find, put
 from engine.core.schema import Reason
 from engine.models.arrays import Array, compiled
 
-ENTRIES_AN_EVENT = 2
-_OPT_OUTS = np.uint64(2)  # no channel's key has this bit
+ENTRIES_AN_EVENT = 3
+_LATEST_GRANT, _OPT_OUTS = np.uint64(1), np.uint64(2)  # no channel's key has these bits
 
 
 @compiled
@@ -23,10 +24,23 @@ def record_consent(
     if time + 1 < abs(before) or (granted and time + 1 == abs(before)):
         return
     put(entries, used, customer ^ channel, time + 1 if granted else -time - 1)
+    if granted:
+        put(entries, used, customer ^ _LATEST_GRANT, _after_grants(entries, customer, time))
     change = int(not granted) - int(before < 0)
     if change:
         standing = entries[find(entries, customer ^ _OPT_OUTS)]["value"]
         put(entries, used, customer ^ _OPT_OUTS, standing + change)
+
+
+@compiled
+def revoke_consent(entries: Array, used: Array, customer: np.uint64, time: float) -> None:
+    """Opt out of every channel, even where a grant bears a later time."""
+    record_consent(entries, used, customer, np.uint64(0), _after_grants(entries, customer, time), False)
+
+
+@compiled
+def _after_grants(entries: Array, customer: np.uint64, time: float) -> float:
+    return float(max(time, entries[find(entries, customer ^ _LATEST_GRANT)]["value"]))
 
 
 @compiled

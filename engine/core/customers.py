@@ -56,6 +56,7 @@ class Customers:
             BLANK[:0], *(np.zeros((0, n), np.float32) for n in widths), np.zeros((0, self._places[-1]))
         )
         self._swept = -np.inf if tree is None else tree["swept"]
+        self._veterans = 0 if tree is None else tree["veterans"]  # the slots that were there at that sweep
         self._hold(empty if tree is None else self._carried_over(tree))
 
     def __len__(self) -> int:
@@ -77,16 +78,20 @@ class Customers:
         if not watermark - self._swept >= config.customers.idle_expiry / SWEEPS_AN_EXPIRY:
             return
         self._swept, table = watermark, self._used()
+        # Idleness counts from arrival, as a load of profiles may bear times from years ago.
+        newcomers = table.customers["seen"][self._veterans :]
+        newcomers[np.isfinite(newcomers) & (newcomers < watermark)] = watermark
         longest_cap = max((max(cap.per or 0, cap.min_spacing or 0) for cap in config.caps), default=0)
         # A trigger may come as late as the id horizon, and must still meet its caps.
         capped = table.sends.max(1, initial=-np.inf) > watermark - longest_cap - config.id_horizon
         kept = capped | (table.customers["seen"] >= watermark - config.customers.idle_expiry)
         if not kept.all():
             self._hold(Table(selected(table.customers, kept), *(part[kept] for part in table[1:])))
+        self._veterans = len(self)
 
     def to_tree(self) -> dict[str, Any]:
-        stamp = self._schema.stamp()
-        return {**self._used()._asdict(), "swept": self._swept, "places": self._places, "stamp": stamp}
+        sweep = {"swept": self._swept, "veterans": self._veterans}
+        return {**self._used()._asdict(), **sweep, "places": self._places, "stamp": self._schema.stamp()}
 
     def _used(self) -> Table:
         return Table(*(part[: len(self)] for part in self.table))

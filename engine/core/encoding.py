@@ -1,4 +1,4 @@
-"""Decisions as JSON Lines. orjson writes each column of values, and one compiled loop weaves them into lines."""
+"""Decisions as JSON Lines. orjson writes each column, and one compiled loop weaves them into lines."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache

@@ -23,6 +23,9 @@ __all__ = ["Decoder", "EventBatch", "event_time", "id_text"]
 
 TYPES = ("trigger", "outcome", "activity", "heartbeat", "profile", "consent", "unsubscribe", "send", "erase")
 TRIGGER, OUTCOME, ACTIVITY, HEARTBEAT, PROFILE, CONSENT, UNSUBSCRIBE, SEND, ERASE = range(len(TYPES))
+# The other types are safe to repeat, so they need no id; and an opt-out must never be dropped as a repeat.
+COUNTED_ONCE = (TRIGGER, OUTCOME, ACTIVITY, SEND)
+_PERSONAL = tuple(kind for kind in range(len(TYPES)) if kind != HEARTBEAT)
 _KINDS = {name: kind for kind, name in enumerate(TYPES)}
 _ACTIVITIES = {"open": OPEN, "click": CLICK, "visit": VISIT}
 _TRIGGER_OPTIONS = {"eligible", "timezone", "logged_action"}
@@ -92,7 +95,8 @@ class _Reading:
         events, counts = self._events, Counter[str]()
         events["kind"], events["code"] = self._kinds(), -1
         events["input"] = 0 if inputs is None else inputs
-        ids, customer_ids = self._ids("id", "key"), self._ids("customer_id", "customer")
+        ids = self._ids("id", "key", COUNTED_ONCE)
+        customer_ids = self._ids("customer_id", "customer", _PERSONAL)
         events["time"] = self._times()
         self._details()
         features = self._features(counts)
@@ -133,7 +137,7 @@ class _Reading:
             return list(map(_KINDS.__getitem__, names))
         return self._each(names, lambda name: fields.read_choice("type", name, _KINDS), HEARTBEAT)
 
-    def _ids(self, name: str, column: str) -> list[str]:
+    def _ids(self, name: str, column: str, needed_by: Sequence[int]) -> list[str]:
         values = self._field(name)
         try:
             texts = list(map(str.strip, values))
@@ -142,7 +146,7 @@ class _Reading:
         except (TypeError, UnicodeEncodeError):
             clean = False
         if not clean:
-            for place in np.flatnonzero(self._events["kind"] == HEARTBEAT):
+            for place in np.flatnonzero(~np.isin(self._events["kind"], needed_by)):
                 values[place] = "-"
             texts = self._each(values, lambda value: fields.read_id(name, value), "-")
             encoded = list(map(str.encode, texts))
@@ -228,7 +232,7 @@ class _Reading:
             raise ValueError(f"`eligible` is {shown(names)}; give a list of actions")
         mask = (1 << len(self._schema.actions)) - 2
         for name in names:
-            # An action that the config lacks cannot be chosen anyway, and must not cost the trigger its decision.
+            # An action that the config lacks cannot be chosen anyway, and is no reason to refuse.
             with suppress(ValueError):
                 mask &= ~(1 << fields.read_choice("eligible", name, self._decoder.actions))
         return mask
@@ -237,7 +241,7 @@ class _Reading:
         if (name := event.get("timezone")) is None:
             return 0
         try:
-            return self._zones.setdefault(known_zone(str(name).strip()), len(self._zones) + 1)
+            return self._zones.setdefault(known_zone(id_text(name) or ""), len(self._zones) + 1)
         except ValueError as problem:
             raise ValueError(f"`timezone` is {shown(name)}; {problem}") from None
 

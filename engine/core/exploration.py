@@ -108,7 +108,9 @@ def _best(score: Array, doubts: Array, draw: int, row: int, narrowing: float, bl
 @compiled
 def _draw(chances: Array, key: np.uint64) -> int:
     """The luck is the trigger's key, a hash of the seed and its id, so a rerun draws the same."""
-    luck = (key >> np.uint64(11)) / 2.0**53
+    # Scrambled, as a trigger may have its customer's id, whose key also picks the holdout and the ramp.
+    mixed = (key ^ key >> np.uint64(31)) * np.uint64(0xBF58476D1CE4E5B9)
+    luck = (mixed >> np.uint64(11)) / 2.0**53
     for action in range(len(chances) - 1, 0, -1):
         luck -= chances[action]
         if luck < 0:

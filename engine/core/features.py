@@ -20,6 +20,7 @@ LABELS_A_FEATURE = 64
 LONGEST_LABEL = 64
 
 Features = dict[str, Any]
+_SCALAR = (str, int, float, np.generic)
 
 
 class _Codes(dict[Any, float]):
@@ -104,9 +105,7 @@ class FeatureReader:
         for place, name in enumerate(self._names):
             cells = order[bounds[place] : bounds[place + 1]]
             if (codes := self._codes.get(name)) is not None:
-                spellings = (
-                    value if isinstance(value, str | int | float) else None for value in values[cells]
-                )
+                spellings = (value if isinstance(value, _SCALAR) else None for value in values[cells])
                 matrix[row[cells], place] = list(map(codes.__getitem__, spellings))
             elif len(cells):
                 matrix[row[cells], place] = _numbers(values[cells])

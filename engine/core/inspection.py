@@ -98,13 +98,13 @@ def _drivers(learner: Learner, found: Array, labels: dict[float, str]) -> list[d
     """The terms that most set this customer's effect on orders apart from the average customer's."""
     schema, scorer = learner.schema, learner.scorer
     action = int(found["chosen"][0]) or 1 + int((found["uplift"] + found["long_run"])[0, 1:].argmax())
-    sizes = scorer.drivers(inputs_of(schema, learner.model, found), action)
+    inputs = inputs_of(schema, learner.model, found)
+    sizes = scorer.drivers(inputs, action)
     drivers = []
     for column in np.argsort(-np.abs(sizes))[:DRIVERS_SHOWN]:
         if sizes[column]:
-            parts = [
-                _atom_text(schema, atom, labels) for atom in scorer.basis.term(column) if atom.input != GONE
-            ]
+            atoms = [atom for atom in scorer.basis.term(column) if atom.input != GONE]
+            parts = [_atom_text(schema, atom, inputs[atom.input, 0], labels) for atom in atoms]
             term = " and ".join(parts) or "the average customer"
             drivers.append(
                 {"action": schema.actions[action], "term": term, "orders": _rounded(sizes[column])}
@@ -112,17 +112,20 @@ def _drivers(learner: Learner, found: Array, labels: dict[float, str]) -> list[d
     return drivers
 
 
-def _atom_text(schema: Schema, atom: Atom, labels: dict[float, str]) -> str:
+def _atom_text(schema: Schema, atom: Atom, value: float, labels: dict[float, str]) -> str:
+    """What is true of this customer, be it the atom's test or its opposite."""
     name = schema.layout.inputs[atom.input]
+    if np.isnan(value):
+        return f"{_plain(name)} is missing"
     if atom.ramp:
-        return _plain(name)
+        return f"{_plain(name)} = {value:.4g}"
     if atom.low == np.inf:
         test = "is missing"
     elif name.startswith("category:"):
         test = f"= {labels.get(atom.low, '(a rare value)')}"
     else:
         test = f">= {atom.low:.4g}" if atom.high == np.inf else f"from {atom.low:.4g} to {atom.high:.4g}"
-    return f"{_plain(name)} {test}" if atom.gain > 0 else f"not ({_plain(name)} {test})"
+    return f"{_plain(name)} {test}" if atom.low <= value < atom.high else f"not ({_plain(name)} {test})"
 
 
 def _plain(name: str) -> str:

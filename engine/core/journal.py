@@ -1,4 +1,4 @@
-"""A step as one block of columns. Replaying the blocks after a snapshot rebuilds the state. No raw id is kept."""
+"""A step as one block of columns, with no raw id. A snapshot and the blocks after it rebuild the state."""
 
 from engine.core.events import EventBatch
 from engine.core.learner import Learner

@@ -11,7 +11,7 @@ import numpy as np
 
 from engine.core.events import OUTCOME
 from engine.core.key_table import KeyTable
-from engine.core.rows import carried_over, joined, selected
+from engine.core.rows import carried_over, copied, joined, selected
 from engine.core.schema import Schema
 from engine.models.arrays import Array
 
@@ -45,7 +45,7 @@ class Ledger:
         self.followers = KeyTable(tree and tree["followers"])
         if tree is not None:
             rows = carried_over(schema, tree["stamp"], tree["rows"])
-            self._chunks = [_chunk(rows[start : start + 4096].copy()) for start in range(0, len(rows), 4096)]
+            self._chunks = [_chunk(copied(rows[start : start + 4096])) for start in range(0, len(rows), 4096)]
 
     def __len__(self) -> int:
         return sum(map(len, self.pieces()))
@@ -167,8 +167,8 @@ class _Totals:
 
 def _places(key: Array, time: Array) -> Array:
     places = np.empty(len(key), complex)
-    # The top two bits would make a float that is not a number; without them the key is an ordinary one.
-    places.real, places.imag = (key >> np.uint64(2)).view(np.float64), time
+    # With these top bits, every key reads as an ordinary float: never NaN, and never flushed to zero.
+    places.real, places.imag = (key >> np.uint64(3) | np.uint64(1 << 61)).view(np.float64), time
     return places
 
 

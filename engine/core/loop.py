@@ -8,16 +8,17 @@ import numpy as np
 
 from engine.core import rules
 from engine.core.clock import AFTER_WINDOW, FORGOTTEN, LATE, REPEATED
-from engine.core.events import ERASE, OUTCOME, TRIGGER, UNSUBSCRIBE, EventBatch
+from engine.core.events import CONSENT, ERASE, OUTCOME, TRIGGER, UNSUBSCRIBE, EventBatch
 from engine.core.exploration import Choices, Explorer, choose
 from engine.core.learner import Learner
 from engine.core.observe import Triggers, observe, record
 from engine.core.partition import Partition
-from engine.core.rows import joined, selected
+from engine.core.rows import copied, joined, selected
 from engine.core.settings import DAY
 from engine.core.step import Step, Verdicts
 from engine.models.arrays import Array
 
+CLOCK_SKEW_SECONDS = 60.0
 _THURSDAY = 3  # the weekday of epoch day 0, counting from Monday
 
 
@@ -41,6 +42,18 @@ def settle(partition: Partition, learner: Learner | None, watermark: float) -> A
     return rows
 
 
+def _localised(partition: Partition, batch: EventBatch) -> Array:
+    """The events with the partition's own zone numbers and, when live, with no time in the future."""
+    events = copied(batch.events)
+    if batch.zones:
+        events["zone"] = np.array([0, *partition.zone_places(batch.zones)])[events["zone"]]
+    if batch.now is not None:
+        # A grant dated next year would otherwise outrank every opt-out until then.
+        ahead = events["time"] > batch.now + np.where(events["kind"] == CONSENT, 0, CLOCK_SKEW_SECONDS)
+        events["time"][ahead] = batch.now
+    return events
+
+
 class _Pass:
     def __init__(
         self,
@@ -51,10 +64,7 @@ class _Pass:
         given: Verdicts | None,
     ) -> None:
         self.partition, self.learner, self.batch, self.schema = partition, learner, batch, partition.schema
-        self.events = batch.events
-        if batch.zones:
-            self.events = batch.events.copy()
-            self.events["zone"] = np.array([0, *partition.zone_places(batch.zones)])[batch.events["zone"]]
+        self.events = _localised(partition, batch)
         partition.learn_labels(batch.labels)
         self.paused, self.terms = paused, partition.terms(batch.now, paused)
         self.admitted = partition.clock.admit(self.events, batch.now)
@@ -178,6 +188,9 @@ class _Pass:
             chances = self.batch.logged[places[logged]]
             rows["action"][logged] = self.events["code"][places[logged]]
             rows["probabilities"][logged], rows["filled"][logged] = chances[:, :-1], chances[:, -1]
+            if self.batch.now is not None:
+                # The engine's own message went out as well, so the outcome is not the logged action's.
+                rows["partial"][logged] |= (rows["chosen"][logged] > 0) & ~rows["shadow"][logged]
         self.partition.ledger.open(rows)
 
     def _react(self, start: int, stop: int) -> None:

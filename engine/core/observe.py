@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.core.clock import FORGOTTEN, REPEATED
-from engine.core.consent import consent_block, record_consent
+from engine.core.consent import consent_block, record_consent, revoke_consent
 from engine.core.customers import Table
 from engine.core.events import (
     ACTIVITY,
@@ -107,6 +107,11 @@ def observe(
         customer["seen"] = max(customer["seen"], event["time"])
         if kind == TRIGGER:
             triggers.slot[trigger], customer["undecided"] = slot, True
+            history = state.table.history[slot]
+            catch_up(terms.history, customer, history, event["time"])
+            # Were a customer's clock never set back, one wild timestamp would stop it for good.
+            if verdict != FORGOTTEN and event["time"] < customer["as_of"] - terms.settings[0]["window"]:
+                customer["as_of"] = event["time"]
             _gather(terms, state, event, features[place], triggers, trigger)
             _mask(terms, state, event, verdict == FORGOTTEN, triggers, trigger)
             trigger += 1
@@ -129,14 +134,10 @@ def observe(
         elif kind == SEND:
             action = np.int64(event["code"])
             note_send(terms.caps.places, state.table.sends[slot], action, event["time"])
-            _charge(terms, state, customer, action, event["time"])
-            sent = DECISION + len(terms.cost) + action
-            wait(terms.history, customer, state.table.history[slot], sent, event["time"], 0.0)
+            _side_contact(terms, state, slot, action, event["time"])
         elif kind == ERASE:
             _wipe(terms, state.table, slot, event["customer"])
-            record_consent(
-                state.consents, state.consents_used, event["customer"], np.uint64(0), event["time"], False
-            )
+            revoke_consent(state.consents, state.consents_used, event["customer"], event["time"])
     return stop, trigger
 
 
@@ -158,6 +159,8 @@ def record(
         taken = logged if logged >= 0 else sent
         happen(terms.history, state.table.history[slot], DECISION + taken, 0.0)
         _charge(terms, state, customer, taken, time)
+        if logged >= 0 and sent and settings["live"]:
+            _side_contact(terms, state, slot, sent, time)
         if 0 <= time - customer["decided"] <= settings["window"]:
             put(state.followers, state.followers_used, customer["last_trigger"], time)
         customer["decided"], customer["last_trigger"], customer["undecided"] = time, event["key"], False
@@ -191,7 +194,6 @@ def _wipe(terms: Terms, table: Table, slot: int, key: np.uint64) -> None:
 def _gather(terms: Terms, state: State, event: Any, given: Array, triggers: Triggers, trigger: int) -> None:
     settings, slot, x = terms.settings[0], triggers.slot[trigger], triggers.x[trigger]
     customer, history = state.table.customers[slot], state.table.history[slot]
-    catch_up(terms.history, customer, history, event["time"])
     for place in range(len(given)):
         x[place] = given[place] if given[place] == given[place] else state.table.profile[slot, place]
     for place in range(len(history)):
@@ -238,7 +240,8 @@ def _mask(terms: Terms, state: State, event: Any, forgotten: bool, triggers: Tri
         elif state.consents_used[0] or channels.requires_consent[action]:
             required = channels.requires_consent[action]
             blocked[action] = consent_block(state.consents, event["customer"], channels.key[action], required)
-    mask_capped(terms.caps, state.table.sends[triggers.slot[trigger]], event["time"], blocked)
+    time = min(event["time"], settings["now"]) if settings["live"] else event["time"]
+    mask_capped(terms.caps, state.table.sends[triggers.slot[trigger]], time, blocked)
 
 
 @compiled
@@ -250,6 +253,14 @@ def _order(terms: Terms, state: State, customer: Any, time: float, value: float)
         offer = customer["offer"] if 0 <= time - customer["offered"] <= terms.settings[0]["window"] else 0
         cost = value * (terms.kept[0] - terms.kept[offer]) + (value > 0) * terms.per_order[offer]
         credit(state.sums, customer, value * terms.kept[0], cost, 0)
+
+
+@compiled
+def _side_contact(terms: Terms, state: State, slot: int, action: int, time: float) -> None:
+    """A message that reached the customer, but that no decision will be credited with."""
+    customer = state.table.customers[slot]
+    _charge(terms, state, customer, action, time)
+    wait(terms.history, customer, state.table.history[slot], DECISION + len(terms.cost) + action, time, 0.0)
 
 
 @compiled

@@ -47,8 +47,6 @@ def catch_up(history: History, customer: Any, state: Array, time: float) -> None
     while customer["waiting"] and customer["waiting_time"][0] < time:
         _admit_oldest(history, customer, state)
     _age(history, customer, state, time)
-    # Also backwards, so that one wild timestamp does not stop this customer's clock for good.
-    customer["as_of"] = time
 
 
 @compiled

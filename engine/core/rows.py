@@ -22,6 +22,11 @@ def selected(rows: Array, which: Array) -> Array:
     return chosen
 
 
+def copied(rows: Array) -> Array:
+    """NumPy's own copy leaves stray memory between the fields, which would end up in stored state."""
+    return opaque(rows).copy().view(rows.dtype)
+
+
 def joined(parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
     return np.concatenate([opaque(part) for part in parts]).view(dtype) if parts else np.zeros(0, dtype)
 

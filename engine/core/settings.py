@@ -1,6 +1,7 @@
 """The value types that configuration sections are built from."""
 
 import re
+from functools import lru_cache
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -31,6 +32,7 @@ def _second_of_day(text: object) -> float:
     return 3600.0 * int(found[1]) + 60.0 * int(found[2])
 
 
+@lru_cache(maxsize=1024)
 def known_zone(name: str) -> str:
     try:
         ZoneInfo(name)

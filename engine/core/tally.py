@@ -22,7 +22,7 @@ _SETTINGS = ("holdout", "ramp", "shadow")
 
 @dataclass
 class Tally:
-    """`sums` is (phase, group, segment, moment). A phase is a spell with the same holdout, ramp and shadow."""
+    """`sums` is (phase, group, segment, moment). Within a phase, holdout, ramp and shadow stay the same."""
 
     phases: list[dict[str, Any]]
     sums: Array
