@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import orjson
 import typer
@@ -11,18 +11,19 @@ from engine.cli.options import AsJson, OptionalConfigPath, StatePath, open_deplo
 from engine.errors import LiftstreamError
 from engine.runtime.logs import printable
 
-_MOMENTS = {"time", "watermark", "next_window_close", "finished_at"}
+if TYPE_CHECKING:
+    from engine.runtime.jobs import ModelRecord
+
+_MOMENTS = {"time", "watermark", "next_window_close"}
 
 
 def status(config_path: OptionalConfigPath = None, state: StatePath = None, as_json: AsJson = False) -> None:
     """Show open and learned decisions, the next window close, the model, budgets and the last refinement."""
     with open_deployment(config_path, state) as deployment:
         figures, history = deployment.status(), deployment.models()
-    last = history.records[-1].summary() if history.records else None
-    if last and not as_json:
-        last = {key: last[key] for key in ("version", "result", "finished_at")} | {
-            "reason": last["verdict"]["reason"]
-        }
+    last = None
+    if history.records:
+        last = history.records[-1].summary() if as_json else _in_brief(history.records[-1])
     show({**figures, "pinned": history.pinned, "last_refinement": last}, as_json)
 
 
@@ -56,6 +57,11 @@ def show(figures: Mapping[str, Any], as_json: bool) -> None:
 
 def moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def _in_brief(record: "ModelRecord") -> dict[str, Any]:
+    reason = record.verdict["reason"]
+    return {"version": record.version, "time": record.finished_at, "result": record.result, "reason": reason}
 
 
 def _lines(figures: Mapping[str, Any], indent: str) -> Iterator[str]:

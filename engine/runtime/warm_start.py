@@ -8,6 +8,7 @@ from engine.core.config import Config
 from engine.evaluate.campaign import Campaign
 from engine.evaluate.cells import label
 from engine.evaluate.table_events import UNTIMED_STEP_SECONDS, overridden, table_events
+from engine.models.layout import CLOCK
 from engine.runtime import logs
 
 if TYPE_CHECKING:
@@ -24,7 +25,12 @@ def settled_rows(campaign: Campaign, config: Config) -> "Rows":
     for _, events in table_events(campaign, engine.schema.config, start):
         engine.process(events)
     engine.close_windows()
-    return engine.learner.experience.rows()
+    rows = engine.learner.experience.rows()
+    if not campaign.table.spec.time:
+        # The clock only put the rows in order. Models must find nothing to learn in it.
+        clock = [engine.schema.layout.x.index(name) for name in CLOCK]
+        rows["x"][:, clock] = rows["x"][:1, clock]
+    return rows
 
 
 def _as_played(config: Config) -> dict[str, object]:
