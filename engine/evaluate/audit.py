@@ -7,6 +7,7 @@ import polars as pl
 from scipy.special import ndtri
 
 from engine.evaluate.estimators import Array
+from engine.evaluate.log import MAX_LEVELS
 
 FALSE_ALARM_RATE = 0.001
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key)$|^$|^unnamed)|[a-z]I[dD]$")
@@ -21,7 +22,8 @@ def looks_like_id(name: str, column: pl.Series) -> bool:
     if _ID_NAME.search(name) and distinct > len(values) / 100:
         return True
     if not values.dtype.is_numeric():
-        return distinct > 0.9 * len(values)
+        usable = values.unique_counts().top_k(MAX_LEVELS).sum()
+        return distinct > 0.9 * len(values) or usable < len(values) / 2
     numbers = values.to_numpy()
     counts_up = np.ptp(numbers) < 10 * len(numbers) or np.all(np.diff(numbers) > 0)
     return bool(distinct == len(numbers) and np.all(numbers % 1 == 0) and counts_up)

@@ -15,9 +15,9 @@ from engine.evaluate import audit
 from engine.evaluate.cells import LogError
 from engine.evaluate.crossfit import CrossFit, assignment_model
 from engine.evaluate.estimators import Array
+from engine.evaluate.log import MAX_LEVELS
 from engine.evaluate.table import Table, TableSpec
 
-MAX_LEVELS = 200
 CERTAIN = 0.98
 
 

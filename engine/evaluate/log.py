@@ -15,6 +15,7 @@ NOT_SCORED = -2
 PICKS = ("engine_frozen", "online_only", "forest_only", "dqn_only", "rule")
 SAMPLE_CELLS = 6_000_000
 PIECE_ROWS = 50_000
+MAX_LEVELS = 200  # of a category feature; rarer values are taken as missing
 MAX_SEGMENTS, OTHER_SEGMENT = 12, "other"
 
 

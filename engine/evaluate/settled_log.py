@@ -7,10 +7,9 @@ import numpy as np
 
 from engine.core.rows import propensity
 from engine.core.schema import Schema
-from engine.evaluate.campaign import MAX_LEVELS
 from engine.evaluate.cells import LogError
 from engine.evaluate.estimators import Array
-from engine.evaluate.log import MAX_SEGMENTS, OTHER_SEGMENT, Log, Prices, blank_rows
+from engine.evaluate.log import MAX_LEVELS, MAX_SEGMENTS, OTHER_SEGMENT, Log, Prices, blank_rows
 
 
 class SettledLog:

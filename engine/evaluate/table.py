@@ -109,6 +109,8 @@ class Table:
             )
             if self.spec.propensity is not None:
                 typed = self._with_valid_propensity(typed, batch)
+            # Rows are known by this number, which titles and empty rows must not move.
+            typed = typed.with_row_index("row", self.rows + 1)
             rejected, self.rows = rejected + len(batch) - len(typed), self.rows + len(typed)
             self._count_actions(typed)
             typed.drop("spelling").write_parquet(self._folder / f"{number:06}.parquet", compression="lz4")
@@ -143,7 +145,7 @@ class Table:
 
     def _typed(self, batch: pl.DataFrame) -> pl.DataFrame:
         given = {role: batch[name] for role, name in self._roles.items()}
-        typed = {"row": batch[ROW], "spelling": cells.text(given["action"]).fill_null("")}
+        typed = {"spelling": cells.text(given["action"]).fill_null("")}
         for role, column in given.items():
             if role in ("outcome", "propensity"):
                 typed[role] = cells.numbers(column, self._decimal)

@@ -95,7 +95,7 @@ def table_events(
 def _triggers(
     frame: pl.DataFrame, piece: Piece, names: list[str], features: dict[str, str], timed: bool
 ) -> list[Event]:
-    row = pl.format("row {}", "row")
+    row = pl.format("data row {}", "row")
     fields = {
         "type": pl.lit("trigger"),
         "id": row,

@@ -5,12 +5,9 @@ from benchmarks.coverage.logs import World, always_email, score_rows, targeted
 from engine.evaluate.backtest_page import backtest_page
 from engine.evaluate.cells import LogError
 from engine.evaluate.estimators import one_hot
+from tests.evaluate.helpers import holds
 
 WORLD = World(rows=12_000, rate=0.2)
-
-
-def holds(entry, truth):
-    return entry["low"] <= truth <= entry["high"]
 
 
 def never_sms(rows):

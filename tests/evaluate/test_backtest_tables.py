@@ -1,0 +1,163 @@
+"""Whole backtests of campaign tables whose true effects are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from engine.evaluate.backtest import LogError, Settings, TableSpec, backtest_page, backtest_table
+from tests.evaluate.helpers import backtest, backtest_json, holds
+
+SPEC = TableSpec(action="offer", control="No mail", outcome="bought", randomized=True)
+LOGGED = replace(SPEC, randomized=False, propensity="chance")
+OPTIONS = ("--action", "offer", "--control", "No mail", "--outcome", "bought")
+QUICK = Settings(quick=True)
+COST = 0.1
+
+
+def campaign(rows=6000, effect=0.4, chances=(0.5, 0.5)):
+    """Mail moves only the gold half, who also buy more anyway. `chances` of mail are silver's and gold's."""
+    random = np.random.default_rng(0)
+    gold = random.random(rows) < 0.5
+    chance = np.where(gold, chances[1], chances[0])
+    mailed = random.random(rows) < chance
+    return pd.DataFrame(
+        {
+            "offer": np.where(mailed, "Mail", "No mail"),
+            "bought": random.random(rows) < 0.1 + gold * (0.2 + effect * mailed),
+            "tier": np.where(gold, "gold", "silver"),
+            "age": random.integers(18, 80, rows),
+            "chance": np.where(mailed, chance, 1 - chance),
+        }
+    )
+
+
+def quick(table, spec=SPEC, **options):
+    return backtest_table(table, spec, costs={"Mail": COST}, settings=QUICK, **options)
+
+
+def width(entry):
+    return entry["high"] - entry["low"]
+
+
+@pytest.fixture(scope="module")
+def results():
+    table = campaign()
+    table["ours"] = np.where(table["tier"] == "silver", "mail", "")
+    return quick(table, replace(SPEC, rule="ours", ignore=["chance"]))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "campaign.csv").write_text("Spring mailing\n\n" + campaign(2000).to_csv(index=False))
+    return tmp_path / "campaign.csv"
+
+
+def test_effects_are_before_cost_and_policies_after(results):
+    assert holds(results["effects"]["Mail"], 0.2)
+    assert holds(results["policies"]["always:Mail"], 0.2 - COST)
+    assert holds(results["details"]["always:Mail"]["roi"], 1)
+    assert holds(results["policies"]["rule"], -COST / 2)
+    assert results["warnings"] == []
+
+
+def test_engine_learns_whom_to_mail_and_beats_mailing_everyone(results):
+    gold, silver = (results["segments"][tier]["contact_rate"] for tier in ("gold", "silver"))
+    assert gold > 0.9 and silver < 0.2
+    assert holds(results["policies"]["engine"], (gold * (0.4 - COST) - silver * COST) / 2)
+    assert results["engine_minus"]["always:Mail"]["low"] > 0
+    assert results["details"]["engine_frozen"]["rows"] == pytest.approx(1200, abs=200)
+    assert results["ranking"]["Mail"]["engine"]["qini"] > 0.15
+    assert holds(results["ranking"]["Mail"]["engine"]["lift_at_30"], 0.4)
+
+
+def test_engine_gains_nothing_from_outcomes_that_it_could_only_have_peeked_at():
+    table = campaign(effect=0).drop(columns="chance")
+    table[[f"noise{number}" for number in range(20)]] = np.random.default_rng(1).random((len(table), 20))
+    results = backtest_table(table, SPEC, settings=QUICK)
+    assert all(holds(entry, 0) for entry in results["policies"].values())
+
+
+def test_table_sorted_by_outcome_flatters_nobody():
+    table = campaign(effect=0).drop(columns="chance").sort_values(["bought", "offer"])
+    assert holds(backtest_table(table, SPEC, settings=QUICK)["policies"]["engine"], 0)
+
+
+def test_logged_or_estimated_propensities_undo_targeting():
+    table = campaign(chances=(0.2, 0.8))
+    assert table.groupby("offer")["bought"].mean().diff().abs().max() > 0.35
+    assert holds(quick(table, LOGGED)["effects"]["Mail"], 0.2)
+    estimated = quick(table, replace(SPEC, randomized=False, estimate_propensities=True, ignore=["chance"]))
+    assert holds(estimated["effects"]["Mail"], 0.2)
+    assert backtest_page(estimated).verdict.startswith("Observational, not proof.")
+
+
+def test_tiny_propensity_is_clipped_and_a_certain_one_offers_no_contrast():
+    table = campaign(3000)
+    table.loc[table.index[table["offer"] == "Mail"][:2], "chance"] = [1e-9, 1]
+    results = quick(table, LOGGED)
+    assert (results["overlap"]["clipped_rows"], results["overlap"]["rows_without_contrast"]) == (1, 1)
+    assert holds(results["effects"]["Mail"], 0.2) and width(results["effects"]["Mail"]) < 10
+
+
+def test_rule_that_picks_an_action_the_log_lacks_gets_no_gain():
+    table = campaign(3000).assign(ours=np.where(np.arange(3000) % 10 < 3, "sms", "Mail"))
+    results = quick(table, replace(LOGGED, rule="ours"))
+    assert results["policies"]["rule"]["estimate"] is None
+    assert "30% of the rule's choices are unsupported" in results["warnings"][0]
+
+
+def test_repeated_customers_count_once_when_named():
+    once = campaign(1000).assign(who=lambda table: [f"c{place}" for place in table.index])
+    named = replace(LOGGED, customer="who")
+    alone, repeated = (quick(table, named)["effects"]["Mail"] for table in (once, pd.concat([once] * 6)))
+    assert width(repeated) == pytest.approx(width(alone), rel=0.15)
+    assert "pass it as --customer" in quick(pd.concat([once] * 6), LOGGED)["warnings"][0]
+
+
+@pytest.mark.parametrize(("window", "learns"), [("1h", True), ("30d", False)])
+def test_timed_rows_teach_the_engine_only_once_their_window_closes(window, learns):
+    table = campaign(4000).assign(sent=pd.date_range("2026-03-01", periods=4000, freq="5min"))
+    results = quick(table, replace(LOGGED, time="sent"), config={"outcomes": {"window": window}})
+    assert holds(results["effects"]["Mail"], 0.2)
+    assert (results["segments"]["gold"]["contact_rate"] > 0.9) == learns
+    assert any("before any outcome window had closed" in each for each in results["warnings"]) != learns
+
+
+def test_margin_and_discount_come_off_the_gain():
+    table = campaign().assign(bought=lambda table: 50.0 * table["bought"])
+    config = {"actions": {"mail": {"discount": 0.1}}}
+    results = backtest_table(table, LOGGED, margin=0.4, config=config, settings=QUICK)
+    assert holds(results["effects"]["Mail"], 10)
+    assert holds(results["policies"]["always:Mail"], 0.4 * 10 - 0.1 * 50 * 0.4)
+
+
+def test_cost_of_an_unknown_action_is_refused():
+    with pytest.raises(LogError, match=r"'Mial'.*\['Mail'\]"):
+        backtest_table(campaign(500), LOGGED, costs={"Mial": 1})
+
+
+def test_command_prints_what_python_gives_and_writes_the_page(saved):
+    page = saved.with_suffix(".html")
+    options = (*OPTIONS, "--propensity", "chance", "--cost", f"Mail={COST}")
+    printed = backtest_json(saved, *options, "--html", page)
+    assert printed == quick(campaign(2000), LOGGED) | {"source": "campaign.csv"}
+    assert "The engine gains" in page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (OPTIONS, "declare how actions were assigned"),
+        ((*OPTIONS[:4], "--randomized"), "add --outcome"),
+        ((*OPTIONS, "--randomized", "--cost", "Mail"), "such as email=0.05"),
+        ((*OPTIONS, "--randomized", "--margin", "40"), "margin"),
+        ((*OPTIONS, "--randomized", "--ignore", "agee"), "did you mean 'age'"),
+        ((*OPTIONS, "--randomized", "--events", "events.jsonl"), "name one log"),
+    ],
+)
+def test_command_refuses_in_one_line(saved, options, cause):
+    ended = backtest(saved, *options)
+    (line,) = ended.stderr.splitlines()
+    assert ended.exit_code == 1 and cause in line
