@@ -71,6 +71,7 @@ def _causal_forest(log: Log, sample: Array) -> CrossFit:
         probabilities = model.predict(x, customer)
 
     def fit(rows: Array) -> Predictor:
-        return fit_forest(x[rows], action[rows], probabilities[rows], outcome[rows], seed=log.seed).effects
+        forest = fit_forest(x[rows], action[rows], probabilities[rows], outcome[rows], seed=log.seed)
+        return lambda new: np.column_stack([np.zeros(len(new)), forest.effects(new)])
 
     return CrossFit(customer, fit, FOREST_FOLDS, FOREST_ROWS)

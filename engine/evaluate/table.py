@@ -18,6 +18,7 @@ from engine.evaluate.reader import ROW, Reader
 
 PIECE_CELLS = 4_000_000
 MAX_REJECTED_SHARE = 0.01
+_SHUFFLE_STREAM = 0x5AFF1E
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +98,8 @@ class Table:
         return pl.scan_parquet(sorted(self._folder.glob("*.parquet")), glob=False)
 
     def _store(self, reader: Reader) -> None:
-        random = np.random.default_rng(self.spec.seed)
+        # A stream of its own: the seed's first one may be the very one that assigned the table's actions.
+        random = np.random.default_rng([self.spec.seed, _SHUFFLE_STREAM])
         rejected = self.rows = 0
         for number, batch in enumerate(reader.batches()):
             if number == 0:
