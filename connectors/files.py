@@ -44,6 +44,8 @@ class LineReader:
     line, if it has no newline, may be half written: it is shown only once `is_whole` accepts it.
     """
 
+    bookmark: Bookmark
+
     def __init__(self, path: Path, max_line_bytes: int, is_whole: Callable[[bytes], bool]) -> None:
         self.path, self._max_line_bytes, self._is_whole = path, max_line_bytes, is_whole
         standard = path == STANDARD_STREAM
@@ -121,7 +123,7 @@ class LineReader:
             self._spool.close()
 
     def _start_at(self, bookmark: Bookmark) -> None:
-        self.bookmark: Bookmark = bookmark
+        self.bookmark = bookmark
         self.at_end = False
         self._lines: list[bytes] = []
         # Where each buffered line starts, and then where the partial one does.

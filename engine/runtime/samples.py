@@ -53,6 +53,7 @@ class Findings:
     records: int = 0
     events: Counter[str] = field(default_factory=Counter)
     features: Counter[str] = field(default_factory=Counter)
+    foreign_channels: set[str] = field(default_factory=set)
     ignored: int = 0
     repeated_ids: int = 0
     invalid_values: int = 0
@@ -61,10 +62,11 @@ class Findings:
 
 def examine(config: Config, samples: list[Sample]) -> Findings:
     """Read the samples as `run` would, deciding nothing."""
-    from engine.core.events import COUNTED_ONCE, Decoder
-    from engine.core.schema import Schema
+    from engine.core.events import COUNTED_ONCE, Decoder, id_text
+    from engine.core.schema import Schema, channel_key
 
     schema, findings = Schema(config), Findings()
+    channels = {channel_key(action.channel) for action in config.actions.values()}
     seen: set[tuple[int, int]] = set()
     for number, sample in enumerate(samples):
         parsed = parse_records(sample.records, config.mapping, partial("{}:{}".format, number))
@@ -81,7 +83,10 @@ def examine(config: Config, samples: list[Sample]) -> Findings:
         ]
         bad = {at for at, _ in batch.rejected}
         for event in (event for at, event in enumerate(parsed.events) if at not in bad):
-            findings.events[str(event["type"]).strip().lower()] += 1
+            kind, channel = str(event["type"]).strip().lower(), id_text(event.get("channel"))
+            findings.events[kind] += 1
+            if kind in ("consent", "unsubscribe") and channel and channel_key(channel) not in channels:
+                findings.foreign_channels.add(channel)
             findings.features.update(_named_features(event))
     return findings
 
