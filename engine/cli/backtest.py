@@ -1,8 +1,6 @@
 """`liftstream backtest`: what the engine would have earned on a table, a stream or its own log."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -11,13 +9,13 @@ import typer
 
 from engine.cli import table_options as column
 from engine.cli.options import AsJson, open_deployment
+from engine.cli.progress import progress_bar
 from engine.cli.report import HtmlPath, show
 from engine.errors import LiftstreamError
 
 if TYPE_CHECKING:
     from engine.core.config import Config
     from engine.evaluate.backtest import Settings
-    from engine.evaluate.scorecard import Progress
 
 _table = partial(typer.Option, rich_help_panel="Tables")
 _other = partial(typer.Option, rich_help_panel="Streams and the engine's own log")
@@ -75,7 +73,7 @@ def backtest(
     from engine.runtime.tuning import tuned_for_batches
 
     config = read_config(config_path) if config_path else None
-    with _progress_bar() as progress, tuned_for_batches():
+    with progress_bar("Reading the log") as progress, tuned_for_batches():
         settings = backtests.Settings(estimator=estimator, quick=quick, progress=progress)
         if spec:
             results = backtests.backtest_table(
@@ -146,14 +144,3 @@ def _moment(option: str, text: str | None) -> float | None:
     if text is not None and math.isnan(event_time(text)):
         raise LiftstreamError(f"--{option} {text!r}: write a time such as 2026-03-01T00:00:00Z")
     return None if text is None else event_time(text)
-
-
-@contextmanager
-def _progress_bar() -> Iterator["Progress"]:
-    from rich.console import Console
-    from rich.progress import Progress as Bar
-
-    console = Console(stderr=True)
-    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading the log", total=None)
-        yield lambda stage, done: bar.update(task, description=stage, total=1, completed=min(done, 0.99))

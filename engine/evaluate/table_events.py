@@ -84,7 +84,7 @@ def table_events(
             frame["outcome"],
             strict=True,
         ):
-            while pending and pending[0]["time"] <= trigger["time"]:
+            while pending and pending[0]["time"] < trigger["time"]:
                 events.append(pending.popleft())
             events.append(trigger)
             if value:

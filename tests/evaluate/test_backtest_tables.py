@@ -72,6 +72,15 @@ def test_engine_learns_whom_to_mail_and_beats_mailing_everyone(results):
     assert holds(results["ranking"]["Mail"]["engine"]["lift_at_30"], 0.4)
 
 
+def test_full_backtest_refines_on_the_way_and_scores_each_part_and_the_forest():
+    config = {"refine": {"every_decisions": 2000}}
+    results = backtest_table(campaign(), LOGGED, costs={"Mail": COST}, config=config)
+    assert results["refinements"]["run"] == 2 and results["refinements"]["model_version"]
+    for policy in ("engine", "online_only", "forest_only", "dqn_only", "s_learner", "causal_forest"):
+        assert holds(results["policies"][policy], (0.4 - COST) / 2), policy
+        assert results["details"][policy]["contact_rate"] == pytest.approx(0.5, abs=0.1), policy
+
+
 def test_engine_gains_nothing_from_outcomes_that_it_could_only_have_peeked_at():
     table = campaign(effect=0).drop(columns="chance")
     table[[f"noise{number}" for number in range(20)]] = np.random.default_rng(1).random((len(table), 20))

@@ -1,0 +1,1 @@
+"""Backtests and uplift rankings on public experiments, beside other libraries."""
