@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from engine.cli import backtest, controls, demo, models, refine, report, run, setup, status, topics
+from engine.cli import backtest, controls, demo, models, refine, report, run, setup, simulate, status, topics
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 
@@ -62,6 +62,7 @@ app.command()(controls.resume)
 app.command()(controls.erase)
 app.command()(refine.refine)
 app.command()(models.models)
+app.command()(simulate.simulate)
 app.command()(backtest.backtest)
 app.command()(report.report)
 app.command()(report.power)

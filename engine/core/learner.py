@@ -204,7 +204,7 @@ class Learner:
         }
 
     def _on_common_basis(self, tree: dict[str, Any]) -> Statistics | None:
-        """Another worker's statistics, if they add to ours. Workers follow the newest plain model and change."""
+        """Another worker's statistics, if they add to ours. All follow the newest plain model and change."""
         layout = self.schema.layout
         self.schema.check(tree["stamp"])
         self._learned[tree["index"]] = max(tree["learned"], self._learned.get(tree["index"], 0))

@@ -1,4 +1,4 @@
-"""From settled rows to what the models learn. The online learner and the batch job share these definitions."""
+"""From settled rows to what the models learn, for the online learner and the batch job alike."""
 
 import numpy as np
 

@@ -10,7 +10,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def compiled(function: _Function) -> _Function:
-    """Compile with Numba, once per installation. Sums keep their order, so no result depends on batch size."""
+    """Compile with Numba, once per installation. Sums keep their order, so batch size changes no result."""
     from numba import njit
 
     return cast(_Function, njit(cache=True, error_model="numpy", fastmath={"contract"})(function))

@@ -82,7 +82,7 @@ def ramp(place: int, low: float, high: float) -> Atom:
 
 
 def line(layout: Layout, place: int, values: Array) -> Atom | None:
-    """The input itself, scaled, with outliers clipped. An exposure stays straight, so that it can be summed."""
+    """The input, scaled, with outliers clipped. An exposure stays straight, so that it can be summed."""
     present = values[np.isfinite(values)]
     if len(present) < 2 or present.min() == present.max():
         return None

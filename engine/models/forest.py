@@ -26,7 +26,7 @@ def half_of(customer: Array) -> Array:
 
 @dataclass(frozen=True)
 class Trees:
-    """A leaf has `left` -1, and `right` is its row of `leaves`: EconML's `precond`, its `jac`, and 1 / size."""
+    """A leaf has `left` -1, and `right` is its row of `leaves`: EconML's `precond` and `jac`, 1 / size."""
 
     roots: Array  # (halves, trees)
     nodes: Array

@@ -18,7 +18,7 @@ NEGLIGIBLE = 12.0  # log odds below the best, at which a candidate is not worth 
 
 
 class Problem(NamedTuple):
-    """Sums are divided by the noise variance. Candidate `c` is column `c % columns` of block `c // columns`."""
+    """Sums are over the noise variance. Candidate `c` is column `c % columns` of block `c // columns`."""
 
     grams: Array  # (overlaps, columns, columns)
     overlap: Array  # (blocks, blocks): the place in `grams` of the cells that two blocks share; -1 if none

@@ -1,4 +1,4 @@
-"""How noisy each row is. Frequent buyers and large baskets vary more; unweighted, their luck reads as effects."""
+"""How noisy each row is. Frequent buyers and large baskets vary more, and their luck mimics effects."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -36,7 +36,7 @@ class Noise:
 
     @classmethod
     def fit(cls, basis: Basis, means: Array, inputs: Array, targets: Array, counted: Array) -> Self:
-        """Variance is taken to be straight in the mean, whose coefficients are `means`, over the `counted` rows."""
+        """Fits variance as a line in the mean, whose coefficients are `means`, over the `counted` rows."""
         weights, scale = np.zeros(means.shape), np.ones((2, 1), np.float32)
         weights[:, 0] = 1
         for place, predicted in enumerate(combined(basis, means, inputs).astype(float)):

@@ -1,4 +1,4 @@
-"""Serves the Q-network's long-run term: in Numba on a CPU, where torch is never loaded, or in torch on CUDA."""
+"""Serves the Q-network: in Numba on a CPU, where torch is never loaded, or in torch on CUDA."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from engine.models.storage import picked
 
 
 def resolve_device(setting: str) -> str:
-    """ "cpu" or "cuda". Without NVIDIA's driver, "auto" is settled without the seconds that torch takes to load."""
+    """Gives "cpu" or "cuda". With no NVIDIA driver, "auto" skips the seconds that torch takes to load."""
     if setting == "cpu" or (setting == "auto" and not Path("/dev/nvidiactl").exists()):
         return "cpu"
     import torch

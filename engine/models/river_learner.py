@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class RiverTLearner:
-    """Learns orders in the window, row by row. It cannot be merged or stored, so it is rebuilt from experience."""
+    """Learns orders in the window, row by row. Having no stored form, it is rebuilt from experience."""
 
     def __init__(self, name: str, actions: int) -> None:
         self._models = [_estimator(name) for _ in range(actions)]

@@ -10,11 +10,13 @@ import numpy as np
 
 from engine.core.rows import propensity
 from engine.models.arrays import Array
+from engine.models.forest import half_of
 from engine.models.scorer import Scorer, Scores
 from engine.refine.evidence import clustered_error
 from engine.refine.sample import Fit, Sample
 
-WORSE = 1.64  # standard errors below the live model at which a candidate is refused
+LEAST_ROWS, LEAST_ORDERS, LEAST_HELD_OUT = 500, 30, 25
+WORSE = 2.0  # standard errors below the live model at which a candidate is refused
 MOST_WEIGHT = 50.0
 
 
@@ -51,6 +53,20 @@ def held_out(sample: Sample) -> Array:
     """The latest rows of half the customers. The other half's keep the candidate up to date."""
     held: Array = sample.recent & (sample.rows["customer"] >> np.uint64(2) & np.uint64(1) == 1)
     return held
+
+
+def lack_of_data(sample: Sample, held: Array) -> str | None:
+    usable = sample.weight > 0
+    rows, orders = int(usable.sum()), int(sample.rows["orders"][usable].sum())
+    if rows < LEAST_ROWS or orders < LEAST_ORDERS:
+        return (
+            f"too little data: {rows:,} settled decisions that had a choice, with {orders:,} orders; "
+            f"it takes {LEAST_ROWS} and {LEAST_ORDERS}"
+        )
+    halves = np.bincount(half_of(sample.rows["customer"][usable & ~held]), minlength=2)
+    if min((usable & held).sum(), halves.min()) < LEAST_HELD_OUT:
+        return "too little data: the recent decisions that had a choice are for too few customers to test on"
+    return None
 
 
 def compare(test: Sample, candidate: Fit, live: Fit) -> Comparison:

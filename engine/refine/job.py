@@ -9,14 +9,12 @@ from engine.core.lessons import noise_of, plain_model, rhythm_of, value_limit
 from engine.core.schema import Schema
 from engine.models.arrays import Array
 from engine.models.bundle import Bundle
-from engine.models.forest import half_of
 from engine.refine.evidence import CLEAR, steps_tell, weigh_dynamics
-from engine.refine.gate import compare, held_out
+from engine.refine.gate import compare, held_out, lack_of_data
 from engine.refine.sample import Fit, Sample
 from engine.refine.search import search_basis
 from engine.refine.worlds import calibration, fit_world
 
-LEAST_ROWS, LEAST_ORDERS, LEAST_HELD_OUT = 500, 30, 25
 FOREST_INCLUSION = 0.5  # a forest that fewer draws use is not worth its serving time
 
 Verdict = dict[str, Any]
@@ -37,7 +35,7 @@ def refine(
     sample = Sample.latest(schema, rows, changed_at)
     verdict: Verdict = {"promoted": False, "rows": len(sample)}
     held = held_out(sample)
-    if lack := _lack_of_data(sample, held):
+    if lack := lack_of_data(sample, held):
         return Refinement(None, {**verdict, "reason": lack})
 
     training, test = sample.where(~held), sample.where(held)
@@ -57,20 +55,6 @@ def refine(
         return Refinement(None, {**verdict, "reason": comparison.objection})
     reason = f"it predicted and chose no worse than the live model on {len(test):,} held-out decisions"
     return Refinement(_bundle(sample, candidate, version), {**verdict, "promoted": True, "reason": reason})
-
-
-def _lack_of_data(sample: Sample, held: Array) -> str | None:
-    usable = sample.weight > 0
-    rows, orders = int(usable.sum()), int(sample.rows["orders"][usable].sum())
-    if rows < LEAST_ROWS or orders < LEAST_ORDERS:
-        return (
-            f"too little data: {rows:,} settled decisions that had a choice, with {orders:,} orders; "
-            f"it takes {LEAST_ROWS} and {LEAST_ORDERS}"
-        )
-    halves = np.bincount(half_of(sample.rows["customer"][usable & ~held]), minlength=2)
-    if min((usable & held).sum(), halves.min()) < LEAST_HELD_OUT:
-        return "too little data: the recent decisions that had a choice are for too few customers to test on"
-    return None
 
 
 def _respond(training: Sample, incumbent: Fit, verdict: Verdict) -> Fit:

@@ -6,6 +6,7 @@ Histograms of the residuals only propose terms. The posterior then weighs each a
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from engine.refine.shapes import Shapes, atom_values, gains
 ROUNDS = 3
 SERVED_COLUMNS, PLAIN_COLUMNS, PROPOSED_COLUMNS = 176, 80, 140
 PARENTS, FINDS_A_PARENT, RESHAPES = 10, 3, 3
-PAIR_RARITY = 0.0
+PAIR_RARITY = log(6)  # a pair has several spellings: either side may be turned over
 KERNEL_SCORE = -2.0  # log odds, as for a middling find
 MOST_SEARCHED_ROWS = 600_000  # over all the blocks of one target
 

@@ -58,7 +58,7 @@ def day_caps(config: Config) -> DayCaps:
 
 
 def recent_gaps(sample: Sample, fit: Fit) -> Array:
-    """By action: observed less predicted orders in the latest rows, shrunk to zero where it could be noise."""
+    """By action: observed less predicted orders in the latest rows, shrunk to zero if it could be noise."""
     recent, actions = sample.where(sample.recent & (sample.weight > 0)), len(sample.schema.actions)
     residual = recent.rows["step_orders"] - recent.predicted(fit.model.basis, fit.posterior.step)
     counts = np.bincount(recent.action, minlength=actions) + 1

@@ -1,0 +1,70 @@
+"""Plays policies and cap settings against each other in the simulator. Every figure here is simulated."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from engine.core.config import Config
+from engine.core.learner import Learner
+from engine.core.settings import DAY
+from engine.errors import LiftstreamError
+from engine.models.q_scorer import resolve_device
+from engine.refine.evidence import steps_tell, weigh_dynamics
+from engine.refine.gate import held_out, lack_of_data
+from engine.refine.plan import always, far_sighted
+from engine.refine.planning.simulator import Policy, Simulator, play
+from engine.refine.sample import Fit, Sample
+from engine.refine.worlds import calibration, day_caps, fit_world
+
+CUSTOMERS, MOST_STEPS = 2000, 500
+
+
+def what_if(learner: Learner, horizon: float, caps: Mapping[str, Config]) -> dict[str, Any]:
+    """Profit over never contacting, per customer, for each policy under the caps of each named config."""
+    schema, model = learner.schema, learner.model
+    sample = Sample.latest(schema, learner.experience.rows(), learner.changed_at).seen_by(model)
+    held = held_out(sample)
+    if lack := lack_of_data(sample, held):
+        raise LiftstreamError(f"nothing to simulate from: {lack}")
+    if not steps_tell(sample):
+        raise LiftstreamError(
+            "nothing to simulate from: it takes customers who are triggered again, "
+            "with a fair share of their orders before the next trigger"
+        )
+    fit = sample.where(~held).fit(model, learner.posterior.chains)
+    world, device = fit_world(sample.where(~held), fit), resolve_device(schema.config.refine.device)
+    if horizon / DAY > MOST_STEPS * world.spacing.gaps.mean() / 2:
+        raise LiftstreamError(f"the horizon holds over {MOST_STEPS // 2} triggers a customer; shorten it")
+
+    def outcome(config: Config, policy: Policy) -> list[float]:
+        simulator = Simulator(replace(world, caps=day_caps(config)), device, schema.config.seed)
+        return [
+            float(total.mean()) for total in play(simulator, policy, CUSTOMERS, horizon / DAY, MOST_STEPS)
+        ]
+
+    policies, never = _policies(learner, fit, device), outcome(schema.config, always(0))[0]
+    results = []
+    for setting, config in caps.items():
+        for name, policy in policies.items():
+            profit, contacts = outcome(config, policy)
+            results.append({"caps": setting, "policy": name, "profit": profit - never, "contacts": contacts})
+    evidence = weigh_dynamics(sample, fit, sample.weight >= 0)
+    return {
+        "simulated": True,
+        "horizon_days": horizon / DAY,
+        "results": results,
+        "dynamics_confirmed": evidence.clear,
+        "calibration": calibration(world, sample.where(held)),
+    }
+
+
+def _policies(learner: Learner, fit: Fit, device: str) -> dict[str, Policy]:
+    dice = torch.Generator().manual_seed(learner.schema.config.seed)
+    return {
+        "engine": far_sighted(fit.model.q_scorer, device),
+        "one step at a time": lambda outlook: outlook.profit,
+        **{f"always {name}": always(place) for place, name in enumerate(learner.schema.actions) if place},
+        "random": lambda outlook: torch.rand(outlook.profit.shape, generator=dice).to(outlook.profit),
+    }
