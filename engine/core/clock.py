@@ -37,7 +37,7 @@ class Clock:
         self._spans = (config.outcomes.window, config.lateness, config.id_horizon)
         self._state = np.array([(-np.inf, 0, -np.inf, 0)], STATE) if tree is None else tree["state"]
         self._inputs = np.array([(self.watermark, -np.inf, 0, 0)] * inputs, INPUT)
-        self._seen = KeyTable(tree and tree["seen"])
+        self._seen = KeyTable(tree["seen"] if tree else None)
         if tree is not None:
             self._inputs[: len(tree["inputs"])] = tree["inputs"][:inputs]
 

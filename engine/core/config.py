@@ -116,6 +116,7 @@ class Budget(Section):
 
 class Customers(Section):
     idle_expiry: PositiveDuration = 180 * DAY
+    other_channels: list[Name] = Field([])
     salt: str = Field("", repr=False)
 
 
@@ -274,8 +275,12 @@ def _describe(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "missing":
         return f"{key}: missing; add it"
     advice = problem["msg"].removeprefix("Value error, ")
-    # A whole table may hold secrets, so only single values are echoed.
-    value = "" if isinstance(problem["input"], dict) else f" = {problem['input']!r:.60}"
+    # A whole table may hold secrets, so only single values are echoed, and never the salt.
+    value = (
+        ""
+        if isinstance(problem["input"], dict) or key == "customers.salt"
+        else f" = {problem['input']!r:.60}"
+    )
     return f"{key or 'config'}{value}: {advice[0].lower()}{advice[1:]}"
 
 

@@ -44,14 +44,19 @@ def _after_grants(entries: Array, customer: np.uint64, time: float) -> float:
 
 
 @compiled
-def consent_block(entries: Array, customer: np.uint64, channel: np.uint64, required: bool) -> int:
-    """The reason that masks an action on this channel, if any. With no channel, any opt-out masks it."""
+def consent_block(
+    entries: Array, customer: np.uint64, channel: np.uint64, required: bool, known: Array
+) -> int:
+    """The reason that masks an action on this channel, if any. With no channel, any opt-out masks it.
+
+    So does an opt-out from a channel that is not `known`, as that may be another spelling of this one.
+    """
     general = entries[find(entries, customer)]["value"]
     own = entries[find(entries, customer ^ channel)]["value"]
-    if channel == 0:
-        opted_out = entries[find(entries, customer ^ _OPT_OUTS)]["value"] > 0
-    else:
-        opted_out = own < 0 or (general < 0 and own <= -general)
-    if opted_out:
+    unexplained = entries[find(entries, customer ^ _OPT_OUTS)]["value"]
+    if unexplained and channel:
+        for other in known:
+            unexplained -= entries[find(entries, customer ^ other)]["value"] < 0
+    if unexplained or own < 0 or (general < 0 and own <= -general):
         return Reason.OPTED_OUT.value
     return Reason.NO_CONSENT.value if required and max(own, general) <= 0 else Reason.ALLOWED.value

@@ -49,12 +49,14 @@ class Table(NamedTuple):
 
 
 class Customers:
+    table: Table
+    index: KeyTable
+
     def __init__(self, schema: Schema, tree: dict[str, Any] | None = None) -> None:
         self._schema, self._places = schema, cap_places(schema.config)
         widths = (len(schema.features), len(schema.layout.history.fresh))
-        empty = Table(
-            BLANK[:0], *(np.zeros((0, n), np.float32) for n in widths), np.zeros((0, self._places[-1]))
-        )
+        profile, history = (np.zeros((0, width), np.float32) for width in widths)
+        empty = Table(BLANK[:0], profile, history, np.zeros((0, self._places[-1])))
         self._swept = -np.inf if tree is None else tree["swept"]
         self._veterans = 0 if tree is None else tree["veterans"]  # the slots that were there at that sweep
         self._hold(empty if tree is None else self._carried_over(tree))
@@ -117,7 +119,8 @@ class Customers:
         sources = np.full(self._places[-1], -1)
         for action, source in enumerate(layout.action_sources(stamp["actions"])):
             ring = sources[self._places[action] : self._places[action + 1]]
-            stored = np.arange(*tree["places"][source : source + 2])[: len(ring)] if source >= 0 else []
-            ring[: len(stored)] = stored
+            if source >= 0:
+                stored = np.arange(*tree["places"][source : source + 2])[: len(ring)]
+                ring[: len(stored)] = stored
         profile, history = (np.ascontiguousarray(x[:, part]) for part in (layout.declared, layout.remembered))
         return Table(table.customers, profile, history, picked(table.sends, sources, fill=-np.inf))

@@ -139,6 +139,8 @@ class _Reading:
 
     def _ids(self, name: str, column: str, needed_by: Sequence[int]) -> list[str]:
         values = self._field(name)
+        if all(type(value) is int and abs(value) < fields.LARGEST_NUMERIC_ID for value in values):
+            values = list(map(str, values))
         try:
             texts = list(map(str.strip, values))
             encoded = list(map(str.encode, texts))
@@ -240,6 +242,8 @@ class _Reading:
     def _zone(self, event: dict[str, Any]) -> int:
         if (name := event.get("timezone")) is None:
             return 0
+        if isinstance(name, str) and name in self._zones:
+            return self._zones[name]
         try:
             return self._zones.setdefault(known_zone(id_text(name) or ""), len(self._zones) + 1)
         except ValueError as problem:

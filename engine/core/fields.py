@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from numbers import Integral, Real
 
 MAX_ID_LENGTH = 512
+LARGEST_NUMERIC_ID = 10**40
 MAX_MONEY = 1e12
 # Epoch seconds from here on lie past the year 5000, so such a number is in milliseconds.
 MILLISECONDS_FROM = 1e11
@@ -14,7 +15,7 @@ _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0
 
 def shown(value: object) -> str:
     """A short echo of a value. Containers are only named, as they can be huge or hold personal data."""
-    if isinstance(value, int) and abs(value) > 10**40:
+    if isinstance(value, int) and abs(value) >= LARGEST_NUMERIC_ID:
         return "a very large number"
     return (
         f"{value!r:.60}"
@@ -27,7 +28,7 @@ def id_text(value: object) -> str | None:
     """An id as text, or None if it cannot be one. 7, 7.0 and "7" are the same id."""
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         value = int(value)
-    if isinstance(value, Integral) and not isinstance(value, bool) and abs(int(value)) < 10**40:
+    if isinstance(value, Integral) and not isinstance(value, bool) and abs(int(value)) < LARGEST_NUMERIC_ID:
         return str(value)
     if not isinstance(value, str) or not 0 < len(text := value.strip()) <= MAX_ID_LENGTH:
         return None

@@ -13,6 +13,7 @@ from engine.core.partition import Partition
 from engine.core.schema import GROUPS, Reason, Schema
 from engine.models.arrays import Array
 from engine.models.basis import GONE, Atom
+from engine.models.history import NEVER
 
 DRIVERS_SHOWN = 5
 
@@ -90,6 +91,8 @@ def _inputs(schema: Schema, x: Array, labels: dict[float, str]) -> dict[str, Any
             shown = labels.get(value, "(a rare value)")
         elif schema.layout.lags.start <= place < schema.layout.lags.stop:
             shown = schema.actions[int(value)] if value >= 0 else None
+        elif name.startswith("days_since") and value == NEVER:
+            shown = None
         inputs.setdefault(_plain(name), shown)
     return inputs
 

@@ -42,7 +42,7 @@ class Ledger:
         self._fresh: list[Array] = []  # rows since the last tick, in pieces
         self._reactions = [np.zeros(0, REACTION) if tree is None else tree["reactions"]]
         self._settled_to = -np.inf if tree is None else tree["settled_to"]
-        self.followers = KeyTable(tree and tree["followers"])
+        self.followers = KeyTable(tree["followers"] if tree else None)
         if tree is not None:
             rows = carried_over(schema, tree["stamp"], tree["rows"])
             self._chunks = [_chunk(copied(rows[start : start + 4096])) for start in range(0, len(rows), 4096)]

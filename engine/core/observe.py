@@ -56,8 +56,8 @@ class State(NamedTuple):
     """A partition's arrays."""
 
     table: Table
-    index: Array
-    index_used: Array
+    slots: Array  # by customer key
+    slots_used: Array
     consents: Array
     consents_used: Array
     followers: Array  # by trigger: the time of the customer's next decision, where it falls in the window
@@ -85,7 +85,7 @@ def observe(
     """Apply events from `start`, filling `triggers` from row `trigger`. Returns where both stopped."""
     for place in range(start, stop):
         event, verdict = events[place], verdicts[place]
-        kind = event["kind"]
+        kind, code = event["kind"], event["code"] + 0
         # An event from beyond the id horizon may be a repeat, so it must count for nothing twice.
         if verdict == REPEATED or kind == HEARTBEAT or (verdict == FORGOTTEN and kind in (OUTCOME, ACTIVITY)):
             continue
@@ -101,13 +101,12 @@ def observe(
             )
             continue
         slot = _locate(terms, state, event["customer"])
-        customer = state.table.customers[slot]
+        customer, history = state.table.customers[slot], state.table.history[slot]
         if customer["undecided"]:
             return place, trigger
         customer["seen"] = max(customer["seen"], event["time"])
         if kind == TRIGGER:
             triggers.slot[trigger], customer["undecided"] = slot, True
-            history = state.table.history[slot]
             catch_up(terms.history, customer, history, event["time"])
             # Were a customer's clock never set back, one wild timestamp would stop it for good.
             if verdict != FORGOTTEN and event["time"] < customer["as_of"] - terms.settings[0]["window"]:
@@ -119,22 +118,14 @@ def observe(
             _order(terms, state, customer, event["time"], event["value"])
             if event["value"]:
                 code = PURCHASE if event["value"] > 0 else REFUND
-                wait(terms.history, customer, state.table.history[slot], code, event["time"], event["value"])
+                wait(terms.history, customer, history, code, event["time"], event["value"])
         elif kind == ACTIVITY:
-            wait(
-                terms.history,
-                customer,
-                state.table.history[slot],
-                np.int64(event["code"]),
-                event["time"],
-                0.0,
-            )
+            wait(terms.history, customer, history, code, event["time"], 0.0)
         elif kind == PROFILE:
             _update_profile(customer, state.table.profile[slot], event, features[place])
         elif kind == SEND:
-            action = np.int64(event["code"])
-            note_send(terms.caps.places, state.table.sends[slot], action, event["time"])
-            _side_contact(terms, state, slot, action, event["time"])
+            note_send(terms.caps.places, state.table.sends[slot], code, event["time"])
+            _side_contact(terms, state, slot, code, event["time"])
         elif kind == ERASE:
             _wipe(terms, state.table, slot, event["customer"])
             revoke_consent(state.consents, state.consents_used, event["customer"], event["time"])
@@ -150,7 +141,7 @@ def record(
     for trigger in range(first, stop):
         event, slot = events[triggers.event[trigger]], triggers.slot[trigger]
         customer, sends, time = state.table.customers[slot], state.table.sends[slot], event["time"]
-        sent, logged = 0 if settings["shadow"] else chosen[trigger], np.int64(event["code"])
+        sent, logged = 0 if settings["shadow"] else chosen[trigger], event["code"] + 0
         # Live, a message goes out now, however old its trigger.
         note_send(terms.caps.places, sends, sent, max(time, settings["now"]))
         # In a backtest the engine's choice stands in for the logged one. Elsewhere both reached the customer.
@@ -168,11 +159,11 @@ def record(
 
 @compiled
 def _locate(terms: Terms, state: State, key: np.uint64) -> int:
-    entry = state.index[find(state.index, key)]
+    entry = state.slots[find(state.slots, key)]
     if entry["key"]:
         return int(entry["value"])
-    slot = int(state.index_used[0])
-    put(state.index, state.index_used, key, float(slot))
+    slot = int(state.slots_used[0])
+    put(state.slots, state.slots_used, key, float(slot))
     _wipe(terms, state.table, slot, key)
     for place in range(state.table.sends.shape[1]):
         state.table.sends[slot, place] = -np.inf
@@ -212,7 +203,7 @@ def _gather(terms: Terms, state: State, event: Any, given: Array, triggers: Trig
         for place in range(customer["waiting"] * (customer["phase"] == 0)):
             early += customer["waiting_value"][place]
         customer["untouched_spend"] -= early
-        code = x[settings["segment_feature"]] if settings["segment_feature"] >= 0 else np.float32(np.nan)
+        code = x[settings["segment_feature"]] if settings["segment_feature"] >= 0 else np.nan
         enrol(state.sums, state.segment_codes, customer, group, code, event["time"])
         credit(state.sums, customer, early * terms.kept[0], 0.0, 0)
         customer["touched"] |= not settings["shadow"]
@@ -238,8 +229,8 @@ def _mask(terms: Terms, state: State, event: Any, forgotten: bool, triggers: Tri
         elif event["ineligible"] >> np.uint64(action) & np.uint64(1):
             blocked[action] = Reason.NOT_ELIGIBLE.value
         elif state.consents_used[0] or channels.requires_consent[action]:
-            required = channels.requires_consent[action]
-            blocked[action] = consent_block(state.consents, event["customer"], channels.key[action], required)
+            key, required = channels.key[action], channels.requires_consent[action]
+            blocked[action] = consent_block(state.consents, event["customer"], key, required, channels.known)
     time = min(event["time"], settings["now"]) if settings["live"] else event["time"]
     mask_capped(terms.caps, state.table.sends[triggers.slot[trigger]], time, blocked)
 

@@ -66,9 +66,16 @@ class Partition:
         self.customers.reserve(events)
         self.consents.reserve(ENTRIES_AN_EVENT * events)
         self.ledger.reserve(events)
-        tables = (self.customers.index, self.consents, self.ledger.followers)
-        parts = [part for table in tables for part in (table.entries, table.used)]
-        return State(self.customers.table, *parts, self.books.sums, self.books.codes)
+        slots, consents, followers = self.customers.index, self.consents, self.ledger.followers
+        tables = (
+            slots.entries,
+            slots.used,
+            consents.entries,
+            consents.used,
+            followers.entries,
+            followers.used,
+        )
+        return State(self.customers.table, *tables, self.books.sums, self.books.codes)
 
     def zone_places(self, names: list[str]) -> list[int]:
         """Place 0 is the config's zone, whatever that is later changed to."""
@@ -99,5 +106,5 @@ def _terms(schema: Schema) -> Terms:
     settings["window"], settings["shadow"] = config.outcomes.window, config.rollout.shadow
     segment = config.holdout.segment_by or next(iter(config.categories), None)
     settings["segment_feature"] = schema.features.index(segment) if segment else -1
-    money = (part.astype(float) for part in (schema.costs, schema.per_order, schema.kept))
+    money = (schema.costs.astype(float), schema.per_order.astype(float), schema.kept.astype(float))
     return Terms(settings, BLANK, *money, schema.layout.history, cap_table(config), channel_table(config))

@@ -52,7 +52,8 @@ def catch_up(history: History, customer: Any, state: Array, time: float) -> None
 @compiled
 def _admit_oldest(history: History, customer: Any, state: Array) -> None:
     _age(history, customer, state, customer["waiting_time"][0])
-    happen(history, state, np.int64(customer["waiting_event"][0]), np.float64(customer["waiting_value"][0]))
+    # Adding 0 widens a field, so that the callee is compiled for one type only.
+    happen(history, state, customer["waiting_event"][0] + 0, np.float64(customer["waiting_value"][0]))
     customer["waiting"] -= 1
     for place in range(customer["waiting"]):
         _move(customer, place + 1, place)

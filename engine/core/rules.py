@@ -28,6 +28,7 @@ class Channels(NamedTuple):
     key: Array
     requires_consent: Array
     retired: Array
+    known: Array  # each key that the config names, and 0
 
 
 def cap_table(config: Config) -> Caps:
@@ -47,10 +48,12 @@ def cap_places(config: Config) -> Array:
 
 def channel_table(config: Config) -> Channels:
     contacts = [config.actions[name] for name in config.action_names[1:]]
+    keys = [0, *(channel_key(action.channel) for action in contacts)]
     return Channels(
-        np.array([0, *(channel_key(action.channel) for action in contacts)], np.uint64),
+        np.array(keys, np.uint64),
         np.array([False, *(action.requires_consent for action in contacts)]),
         np.array([False, *(action.retired for action in contacts)]),
+        np.array([*{*keys, *map(channel_key, config.customers.other_channels)}], np.uint64),
     )
 
 

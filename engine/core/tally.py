@@ -61,7 +61,7 @@ def merge_tallies(tallies: Sequence[Tally]) -> Tally:
             key = (*_settings(phase), repeats[_settings(phase)])
             phases.setdefault(key, phase)
             total = sums.setdefault(key, np.zeros((len(GROUPS), len(segments), len(MOMENTS))))
-            np.add.at(total, (slice(None), places), part)
+            np.add.at(total.swapaxes(0, 1), places, part.swapaxes(0, 1))
     stacked = np.array(list(sums.values())).reshape(-1, len(GROUPS), len(segments), len(MOMENTS))
     return Tally(list(phases.values()), stacked, segments)
 

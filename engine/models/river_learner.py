@@ -43,6 +43,9 @@ def _estimator(name: str) -> Any:
     estimators: dict[str, Regressor] = {
         "linear_regression": linear_model.LinearRegression(optim.AdaGrad(0.02)),
         "bayesian_linear_regression": WeightedBayesianRegression(alpha=100, beta=5),
-        "hoeffding_tree": tree.HoeffdingTreeRegressor(leaf_prediction="mean", max_depth=6),
+        # The default splitter rounds its thresholds, which can send both values of a flag the same way.
+        "hoeffding_tree": tree.HoeffdingTreeRegressor(
+            leaf_prediction="mean", max_depth=6, splitter=tree.splitter.EBSTSplitter()
+        ),
     }
     return estimators[name]

@@ -88,6 +88,9 @@ class Referee:
         own, general = latest.get(channel), latest.get(None)
         if channel is None:
             return any(withdrawn for _, withdrawn in latest.values()), bool(general)
+        known = {None, *(action["channel"] for action in self.config["actions"].values())}
+        if any(withdrawn for about, (_, withdrawn) in latest.items() if about not in known):
+            return True, False
         words = [word for word in (own, general) if word]
         return bool(words) and (max(words)[1] or bool(own and own[1])), bool(words)
 

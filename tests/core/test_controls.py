@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from engine import Engine
 from engine.core.inspection import describe, explain
 from engine.core.rows import informative
 from engine.core.tally import CONTACTS, COST
 from tests.core.streams import (
+    BASE,
     DAY,
     HOUR,
     START,
@@ -180,6 +182,23 @@ def test_an_added_action_is_tried_and_learned():
     assert np.mean([each["action"] == "push" for each in decisions[-250:]]) > 0.9
 
 
+def test_a_feature_added_after_a_bundle_is_used_from_the_next_refinement():
+    loop, engine = Loop(features={"age": "number"}, exploration=UNIFORM), Engine(BASE)
+
+    def refined():
+        engine.schema, engine.learner = loop.schema, loop.learner
+        return engine.refine()
+
+    loop.restart(refine={"forest": False, "dqn": False})
+    teach(loop, 2, gold_likes_email, size=500)
+    refined()
+    loop.restart(features=BASE["features"])
+    assert loop.learner.model_version == 1
+    teach(loop, 4, gold_likes_email, DAY, size=500)
+    refined()
+    assert uplift(loop, 2 * DAY, **GOLD) > uplift(loop, 2 * DAY, **SILVER) + 3
+
+
 def test_a_retired_action_is_blocked_and_a_removed_ones_rows_inform_nothing():
     loop = taught()
     loop.restart(actions={"email": {"cost": 0.1, "retired": True}, "sms": {"cost": 0.3}})
@@ -218,7 +237,7 @@ def test_explain_gives_a_decisions_grounds_and_later_its_outcome():
         assert answer[name] == decision[name]
     for name in ("probabilities", "uplift", "long_run"):
         assert answer[name] == pytest.approx(decision[name], rel=1e-5)
-    assert GOLD.items() <= answer["inputs"].items()
+    assert (GOLD | {"days_since_order": None}).items() <= answer["inputs"].items()
     tier = {driver["term"]: driver["orders"] for driver in answer["drivers"] if "tier" in driver["term"]}
     assert set(tier) <= {"tier = gold", "not (tier = silver)"}
     assert sum(tier.values()) == pytest.approx(0.2, abs=0.05)

@@ -47,6 +47,14 @@ def test_an_opt_out_blocks_its_channel_and_every_action_that_names_none():
     assert loop.blocked("ann", 5) == {}
 
 
+def test_an_opt_out_from_an_unknown_channel_blocks_all_until_the_config_names_it():
+    loop = Loop(actions=CHANNELLED)
+    loop.feed([event("unsubscribe", "ann", 0, channel="post")])
+    assert loop.blocked("ann", 1) == OUT
+    loop.restart(customers={"other_channels": ["Post"]})
+    assert loop.blocked("ann", 2) == {"call": "opted_out"}
+
+
 @pytest.mark.parametrize("channel", [None, "", ["email"], {"a": 1}])
 def test_an_opt_out_with_no_id_and_no_readable_channel_stands_for_all(channel):
     loop = Loop(actions=CHANNELLED)
