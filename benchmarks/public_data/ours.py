@@ -1,4 +1,4 @@
-"""The engine as an uplift model: it is taught a table with its default settings, then asked about new rows."""
+"""The engine as an uplift model: taught a table under its default settings, then asked about new rows."""
 
 from dataclasses import replace
 

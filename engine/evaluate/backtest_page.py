@@ -77,7 +77,8 @@ def _verdict(results: Results) -> tuple[str, Tone]:
         "bad": "The engine loses",
         "unclear": "No gain is proven for the engine",
     }
-    verdict = f"{opening[gain.tone]}: {gain} {results['outcome']} per decision over {results['control']}, after costs."
+    measure = f"{results['outcome']} per decision over {results['control']}"
+    verdict = f"{opening[gain.tone]}: {gain} {measure}, after costs."
     best = results["best_single_action"]
     if best != "never" and (lead := Interval.read(results["engine_minus"].get(best))):
         relation = {"good": "beats", "bad": "trails", "unclear": "cannot be told from"}[lead.tone]
@@ -104,7 +105,8 @@ def _policies(results: Results) -> Section:
         roi = Interval.read(details["roi"])
         cells = [f"{details['contact_rate']:.0%}", *[f"{roi.estimate:+,.0%}" if roi else ""] * priced]
         rows.append(Bar(_name(name), Interval.read(results["policies"][name]), cells, name == "engine"))
-    text = f"Gain per decision over {results['control']}, after cost. {_ESTIMATORS[results['estimator']]} estimates."
+    estimator = _ESTIMATORS[results["estimator"]]
+    text = f"Gain per decision over {results['control']}, after cost. {estimator} estimates."
     return Section(
         "Gain of each policy", text, [Bars(["Policy", "Gain", "Contacted", *["ROI"] * priced], rows)]
     )

@@ -26,7 +26,7 @@ _DATES = (
     "%B %d, %Y",
 )
 _CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", "T%H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z")
-_YEAR_1900, _YEAR_5000 = -2.2e9, 1e11
+_YEAR_1900, _YEAR_1973, _YEAR_5000 = -2.2e9, 1e8, 1e11
 
 
 class LogError(LiftstreamError, ValueError):
@@ -64,7 +64,8 @@ def numbers(column: pl.Series, decimal: Decimal) -> pl.Series:
 
 
 def _digits(column: pl.Series) -> pl.Series:
-    bare = column.cast(pl.String).str.to_lowercase().str.replace_all(r"[\s\p{Sc}'\u2019]", "")
+    plain = column.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
+    bare = plain.str.replace_all(r"[\s\p{Sc}'\u2019]", "")
     return bare.str.replace(r"^\((.*)\)$", "-$1").str.replace("\u2212", "-").replace(_YES_NO)
 
 
@@ -95,7 +96,14 @@ def decimal_mark(columns: list[pl.Series], usual: Decimal | None) -> Decimal:
 def time_format(column: pl.Series) -> str | None:
     """The one spelling of dates that fits the column; None for timestamps and numbers."""
     cells = text(column).drop_nulls().unique(maintain_order=True)
-    if column.dtype != pl.String or cells.cast(pl.Float64, strict=False).null_count() == 0:
+    if column.dtype.is_temporal() or cells.is_empty():
+        return None
+    if not (counts := cells.cast(pl.Float64, strict=False)).null_count():
+        if (counts < _YEAR_1973).all():
+            raise LogError(
+                f"column {column.name!r} holds {cells[0]!r}, which is too small for a timestamp; save "
+                "dates as text, or give their spelling: --time-format %Y%m%d, or %s for seconds"
+            )
         return None
     spellings = [date + clock for date in _DATES for clock in _CLOCKS]
     fits = [form for form in spellings if seconds(cells.head(1), form).null_count() == 0]
@@ -111,7 +119,7 @@ def time_format(column: pl.Series) -> str | None:
 
 def seconds(column: pl.Series, form: str | None) -> pl.Series:
     """The cells as epoch seconds, with None for the rest. Times without a zone are UTC."""
-    if form and column.dtype == pl.String:
+    if form and form != "%s" and not column.dtype.is_temporal():
         try:
             column = text(column).str.to_datetime(form, strict=False, time_unit="us")
         except pl.exceptions.PolarsError:

@@ -62,7 +62,7 @@ class Prices:
 
 @dataclass(kw_only=True)
 class Log:
-    """`actions` start with the control. `categorical` lists columns of `x`, and `segment` indexes `segments`."""
+    """`actions` start with the control. `categorical` lists columns of `x`; `segment` indexes `segments`."""
 
     folder: Path
     source: str

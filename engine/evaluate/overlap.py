@@ -79,7 +79,7 @@ class Overlap:
             )
         if self.clipped:
             warnings.append(
-                f"{self.clipped:,} rows have a propensity below {SMALLEST_PROPENSITY}, and were clipped to it."
+                f"{self.clipped:,} rows with a propensity below {SMALLEST_PROPENSITY} were clipped to it."
             )
         thin = (self.counts > 0) & (self._outcomes < THIN_OUTCOMES)
         if thin.any():
@@ -103,5 +103,5 @@ class Overlap:
         if outcomes < FEWEST_OUTCOMES_PER_ACTION * logged:
             raise LogError(
                 f"too thin: {outcomes} rows have an outcome, over {logged} actions. "
-                f"Any figure takes at least {FEWEST_OUTCOMES_PER_ACTION} an action; log more, or group actions"
+                f"Any figure takes {FEWEST_OUTCOMES_PER_ACTION} an action; log more, or group actions"
             )

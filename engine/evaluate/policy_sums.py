@@ -12,7 +12,7 @@ FEWEST_EFFECTIVE_ROWS = 5
 
 
 class PolicySums:
-    """`support_is_known` says that the log gives every action's probability, and so tells what it never did."""
+    """`support_is_known` says that the log gives every action's probability, and so what it never did."""
 
     def __init__(self, support_is_known: bool) -> None:
         self.sums = GainSums()
@@ -21,7 +21,7 @@ class PolicySums:
         self._controls = 0
 
     def add(self, evidence: Evidence, policy: Array | None, possible: Array, cost: Array) -> None:
-        """None stands for the logged policy. A choice that the log could not have made counts as the control."""
+        """None is the logged policy. A choice that the log could not have made counts as the control."""
         if policy is None:
             self.sums.add_logged(evidence)
             supported = np.eye(possible.shape[1])[evidence.action]

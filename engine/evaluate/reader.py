@@ -81,7 +81,9 @@ class Reader:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (pl.exceptions.PolarsError, csv.Error, OSError) as error:
+        except csv.Error:
+            raise LogError(f"{self.name} has old Mac line ends; save it as CSV in UTF-8") from None
+        except (pl.exceptions.PolarsError, OSError) as error:
             cause = str(error).strip().splitlines()[0]
             advice = "; save it as CSV in UTF-8" if "utf" in cause.lower() else ""
             raise LogError(f"cannot read {self.name}: {cause:.200}{advice}") from None

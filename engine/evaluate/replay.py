@@ -81,8 +81,8 @@ class Replay:
         log.picks += [FROZEN, *(PARTS if bundle else ())]
         if (blind := self._learner.untaught / max(1, self._decided)) > 0.5:
             log.warnings.append(
-                f"The engine made {blind:.0%} of its decisions before any outcome window had closed, so it had "
-                "little to learn from. Shorten outcomes.window, or give a table without --time."
+                f"The engine made {blind:.0%} of its decisions before any outcome window had closed, so it "
+                "had little to learn from. Shorten outcomes.window, or give a table without --time."
             )
 
     def _refine_if_due(self) -> None:

@@ -105,7 +105,7 @@ class _Scorecard:
         if (share := self._effects[0].unsupported) > MAX_UNSUPPORTED:
             raise LogError(
                 f"no overlap: by the logged propensities, about {share:.0%} of rows could never have got the "
-                "control. Leave those rows out, or check that the column holds each logged action's probability"
+                "control. Leave those rows out, or check that the column holds the logged action's chance"
             )
         order = ["engine", *log.picks]
         policies = {
@@ -200,8 +200,8 @@ class _Scorecard:
                 continue
             if policy.unsupported > MAX_UNSUPPORTED:
                 warnings.append(
-                    f"{policy.unsupported:.0%} of the {name}'s choices are unsupported: the log could not have "
-                    f"made them. No gain is given for it; {effective}."
+                    f"{policy.unsupported:.0%} of the {name}'s choices are unsupported: the log could not "
+                    f"have made them. No gain is given for it; {effective}."
                 )
             elif policy.sums.effective_rows < FEW_EFFECTIVE_ROWS:
                 warnings.append(f"The log seldom did what the {name} would: {effective}.")

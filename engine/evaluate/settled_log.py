@@ -13,7 +13,7 @@ from engine.evaluate.log import MAX_LEVELS, MAX_SEGMENTS, OTHER_SEGMENT, Log, Pr
 
 
 class SettledLog:
-    """Builds `log`. Results are split by the category feature `segment`, by default that of the lift report."""
+    """Builds `log`. Results are split by the category `segment`, by default that of the lift report."""
 
     def __init__(self, schema: Schema, folder: Path, source: str, design: str, segment: str | None) -> None:
         config = schema.config
@@ -67,7 +67,7 @@ class SettledLog:
 
 
 def _numbered(codes: Array, levels: dict[float, int]) -> Array:
-    """Hashed codes as small numbers, the commonest of the first rows first. Those past the limit are missing."""
+    """Hashed codes as small numbers, the commonest of the first rows first. Past the limit, missing."""
     values, places, counts = np.unique(codes, return_inverse=True, return_counts=True)
     for code in values[np.argsort(-counts, kind="stable")].tolist():
         if code == code and len(levels) < MAX_LEVELS:

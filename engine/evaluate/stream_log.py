@@ -22,7 +22,7 @@ MAX_REJECTED_SHARE = 0.05
 
 
 class Stream:
-    """Surveys the events once, and refuses those whose triggers do not say what was done, and by what chance."""
+    """Surveys the events, and refuses them if no trigger says what was done, and by what chance."""
 
     def __init__(self, read: Reader, name: str, randomized: bool) -> None:
         self._read, self.name, self._randomized = read, name, randomized
@@ -39,9 +39,9 @@ class Stream:
             raise LogError(f"{name} holds no trigger; check the time range, and try `liftstream check` on it")
         if not self.triggers:
             raise LogError(
-                f"no declared design: no trigger of {name} says what was done and by what chance. Give triggers a "
-                "`logged_action` with `logged_probabilities` or `logged_propensity` (or add --randomized), or give "
-                "the engine's --decisions"
+                f"no declared design: no trigger of {name} says what was done and by what chance. Give "
+                "triggers a `logged_action` with `logged_probabilities` or `logged_propensity` (or add "
+                "--randomized), or give the engine's --decisions"
             )
 
     def batches(self) -> Iterator[list[Any]]:
@@ -95,7 +95,7 @@ def stream_log(
     unfinished = len(replay.engine.partition.ledger)
     counted = {
         f"{bad}.": rejected,
-        f"{stream.unusable:,} triggers lack a logged action or its chance, and were left out.": stream.unusable,
+        f"{stream.unusable:,} triggers with no logged action or chance were left out.": stream.unusable,
         f"{unfinished:,} decisions were left out, as their windows were still open at the end.": unfinished,
         f"{late:,} events came late, so outcomes may be missing. Sort the events by time.": late,
     }

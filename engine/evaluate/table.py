@@ -124,7 +124,7 @@ class Table:
         if not self.rows:
             raise LogError(f"{self.name} has a header but no rows")
         for name, count in (+self._unreadable).items():
-            self.warnings.append(f"{count:,} cells of {name!r} are not numbers, and were read as missing.")
+            self.warnings.append(f"Cells of {name!r} that are not numbers were read as missing: {count:,}.")
 
     def _learn_types(self, reader: Reader, batch: pl.DataFrame) -> None:
         taken = {name for role, name in self._roles.items() if role != "segment"}
@@ -221,7 +221,7 @@ class Table:
 
 
 _REQUIRED = {
-    "action": 'name an action in every row, or pass --control "" if a blank means no action',
+    "action": 'remove rows that are not data, such as totals, or pass --control "" if a blank is no action',
     "outcome": "give a number or yes/no in every row, or add --blank-is-zero if a blank means no purchase",
     "customer": "give a customer in every row",
     "time": "give a time in every row, all spelled alike",

@@ -37,6 +37,7 @@ SPELLINGS = {
     "times with an offset": re.sub(r"(2026-03-\d\d)", r"\1T02:00:00+02:00", CLEAN),
     "decomposed accents": CLEAN.replace("Café,0", "Cafe\u0301,0"),
     "n/a for a blank": CLEAN.replace("1,,", "1,N/A,"),
+    "full-width digits": CLEAN.replace("20.25", "\uff12\uff10.25"),
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -99,12 +100,21 @@ def test_compressed_parquet_and_data_frames_read_alike(tmp_path):
         (CLEAN.replace("Café,0", "Café,"), "row 4: 'bought' is blank.*--blank-is-zero"),
         (CLEAN.replace("Café,0", "Café,maybe"), "row 4: 'bought' holds 'maybe'"),
         (re.sub(r"2026-03-\d(\d)", r"0\1/03/2026", CLEAN), "--time-format"),
+        (re.sub(r"2026-03-(\d\d)", r"460\1", CLEAN), "'46014', which is too small for a timestamp"),
+        (CLEAN + ",2,1251.75,,\n", "row 6: 'offer' is blank.*totals"),
+        (CLEAN.replace("\n", "\r"), "line ends"),
         (SEMICOLONS.replace("1234,5", "1,234").replace("20,25", "20"), "--decimal"),
     ],
 )
 def test_doubtful_table_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(LogError, match=cause):
         typed(saved(tmp_path, text))
+
+
+def test_dates_as_bare_numbers_are_read_by_the_spelling_given():
+    frame = pl.read_csv(CLEAN.replace("2026-03-", "202603").encode())
+    assert typed(frame, time_format="%Y%m%d") == EXPECTED
+    assert typed(frame, time_format="%s")[0][-1] == 20_260_301
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -125,13 +135,13 @@ def test_sound_experiment_draws_no_warning():
 
 
 def test_design_must_be_declared():
-    with pytest.raises(LogError, match="--randomized.*--propensity.*--estimate-propensities"):
+    with pytest.raises(LogError, match=r"--randomized.*--propensity.*--estimate-propensities"):
         spec(randomized=False)
 
 
 @pytest.mark.parametrize("design", [{}, {"randomized": False, "estimate_propensities": True}])
 def test_mailing_every_lapsed_customer_and_nobody_else_is_refused_for_lack_of_overlap(design):
-    with pytest.raises(LogError, match="no overlap.*'lapsed'"):
+    with pytest.raises(LogError, match=r"no overlap.*'lapsed'"):
         read(experiment().with_columns(lapsed=pl.col("offer") == "email"), **design)
 
 
