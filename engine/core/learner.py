@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from engine.core.experience import Experience
-from engine.core.exploration import explorer_for
+from engine.core.exploration import Explorer, explorer_for
 from engine.core.lessons import ROWS_A_LESSON, inputs_of, lesson_from, noise_of, plain_model, statistics_of
-from engine.core.rows import carried_over, selected
+from engine.core.rows import carried_over, copied, selected
 from engine.core.schema import Schema
 from engine.models.arrays import Array
 from engine.models.bundle import Bundle, Model
@@ -26,7 +26,7 @@ from engine.models.statistics import PRESENT, STEP, Lesson, Statistics
 from engine.models.storage import pack, unpack
 
 FIRST_BASIS_ROWS = 16
-REFIT_GROWTH = 0.04  # the posterior is refitted when the present's rows have grown by this share
+REFIT_GROWTH = 0.07  # the posterior is refitted when the present's rows have grown by this share
 LEAST_REFIT_ROWS, MOST_REFIT_ROWS = 4, 50_000
 ORDERS_BEFORE_WATCHING = 300
 WARM_START = -1  # the partition of rows that came from a table
@@ -63,9 +63,8 @@ class Learner:
         policy = policy or self.schema.config.learning.policy
         if policy == "dqn":
             return self._bundled_scorer().score(inputs, policy)
-        return self.scorer.score(
-            inputs, policy, self._river and self._river.orders(expand(self.model.basis, inputs))
-        )
+        expected = self._river.orders(expand(self.model.basis, inputs)) if self._river else None
+        return self.scorer.score(inputs, policy, expected)
 
     def score(self, rows: Array, policy: str | None = None) -> Scores:
         """Changes nothing."""
@@ -97,7 +96,7 @@ class Learner:
 
     def warm(self, rows: Array) -> None:
         """Start from the settled rows of a past campaign."""
-        rows = rows.copy()
+        rows = copied(rows)
         rows["partition"] = WARM_START
         self.experience.add(rows)
         self._learned[WARM_START] = self._learned.get(WARM_START, 0) + len(rows)
@@ -186,7 +185,7 @@ class Learner:
             self._serve(Posterior.from_tree(tree["posterior"]), self._total())
             self._unfitted, self._fitted_rows, self._fitted_orders, *explorer = tree["fitted"]
             if tree["exploration"] == self.schema.config.exploration.model_dump():
-                self.explorer = self.explorer._make(explorer)
+                self.explorer = Explorer(*explorer)
         self._retrain_river()
 
     def _identity(self) -> dict[str, Any]:

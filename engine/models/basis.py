@@ -62,7 +62,7 @@ class Basis:
     def reads(self, inputs: slice) -> Array:
         """(2, columns): whether a column's left and right atoms read one of these inputs."""
         inside = (self.atoms["input"] >= inputs.start) & (self.atoms["input"] < inputs.stop)
-        return inside[np.stack([self.columns["left"], self.columns["right"]])]
+        return np.stack([inside[self.columns["left"]], inside[self.columns["right"]]])
 
     def to_tree(self, layout: Layout) -> dict[str, Any]:
         return {"atoms": self.atoms, "columns": self.columns, "inputs": layout.inputs}

@@ -17,6 +17,7 @@ LEAST_SHARE = 0.004
 STEP_QUANTILES = (0.5, 0.25, 0.75, 0.9, 0.1)
 # Priors: a term's rarity is the log of the number of rivals among which it must stand out.
 HISTORY_RIVALS = 4.0
+FOREST_RIVALS = 8.0
 STEP_RIVALS = 4.0
 
 
@@ -54,7 +55,7 @@ def input_rivals(layout: Layout, place: int) -> float:
     if place < layout.declared.stop:
         return layout.declared.stop
     if place >= layout.forest.start:
-        return 4 * len(layout.actions)
+        return len(layout.actions) * (FOREST_RIVALS if "effect" in layout.inputs[place] else FOREST_RIVALS**2)
     if place >= layout.exposures.start:
         return layout.exposures.stop - layout.exposures.start
     return HISTORY_RIVALS * 20

@@ -14,7 +14,8 @@ import numpy as np
 from engine.models.arrays import Array, compiled
 
 MAX_ACTIVE = 160
-NEGLIGIBLE = 12.0  # log odds below the best, at which a candidate is not worth an exponential
+NEGLIGIBLE = 24.0  # log odds below the best
+_SQUARINGS = 8
 
 
 class Problem(NamedTuple):
@@ -93,38 +94,60 @@ def _fill(problem: Problem, chain: Chain, candidates: Array) -> None:
 
 @compiled
 def _sweep(problem: Problem, chain: Chain, visited: Array, luck: Array, slots: int) -> None:
-    odds = np.empty(len(chain.pull))
+    """Most visits change nothing, so a slot is emptied only in thought until another candidate is drawn."""
+    response, odds, narrowing = np.empty((3, len(chain.pull)))
+    pull, unexplained, precision, log_odds = (
+        chain.pull,
+        chain.unexplained,
+        problem.precision,
+        problem.log_odds,
+    )
     for visit in range(len(visited)):
         slot = visited[visit]
-        if chain.active[slot] >= 0:
-            _leave(chain, slot)
-        empty = slots
-        for candidate in range(len(odds)):
-            precision = max(chain.unexplained[candidate], 0.0) + problem.precision[candidate]
-            fit = chain.pull[candidate] ** 2 / precision
-            odds[candidate] = problem.log_odds[candidate] + fit / 2
-        for held in chain.active:
-            if held >= 0:
-                empty -= problem.log_odds[held] < np.inf
-                odds[held] = -np.inf
+        held, variance, coefficient = chain.active[slot], chain.covariance[slot, slot], chain.mean[slot]
+        direction = np.zeros(len(chain.active))
+        for place in range(len(direction) if held >= 0 else 0):
+            direction[place] = chain.covariance[slot, place] / variance
+        _respond(chain, direction, response)
+        for place in range(len(odds)):
+            spread = 1 / (max(unexplained[place] + variance * response[place] ** 2, 0.0) + precision[place])
+            odds[place] = log_odds[place] + (pull[place] + coefficient * response[place]) ** 2 * spread / 2
+            narrowing[place] = np.sqrt(precision[place] * spread)
         # A set of candidates can fill the slots in many orders; an empty slot's weight allows for that.
-        best = np.log(empty)
-        for candidate in range(len(odds)):
-            best = max(best, odds[candidate] - NEGLIGIBLE)
-        total = empty * np.exp(-best)
-        for candidate in range(len(odds)):
-            weight = 0.0
-            if odds[candidate] > best - NEGLIGIBLE:
-                narrowing = 1 + max(chain.unexplained[candidate], 0.0) / problem.precision[candidate]
-                weight = np.exp(odds[candidate] - best) / np.sqrt(narrowing)
-            odds[candidate] = weight
-            total += weight
-        left = luck[visit] * total
-        for candidate in range(len(odds)):
-            left -= odds[candidate]
-            if left < 0:
-                _enter(problem, chain, slot, candidate)
-                break
+        empty = slots
+        for other in chain.active:
+            if other >= 0 and other != held:
+                empty -= log_odds[other] < np.inf
+                odds[other] = -np.inf
+        drawn = _draw(odds, narrowing, empty, luck[visit])
+        if drawn != held and held >= 0:
+            _shift(chain, direction, response, -variance, -coefficient)
+            chain.active[slot], chain.mean[slot] = -1, 0
+            for place in range(len(direction)):
+                chain.covariance[slot, place] = chain.covariance[place, slot] = 0
+        if drawn != held and drawn >= 0:
+            _enter(problem, chain, slot, drawn)
+
+
+@compiled
+def _draw(odds: Array, narrowing: Array, empty: int, luck: float) -> int:
+    """A candidate in proportion to `exp(odds) * narrowing`, or -1 in proportion to `empty`."""
+    best = 0.0
+    for value in odds:
+        best = value if value > best else best
+    for place in range(len(odds)):
+        # An exponential by repeated squaring runs in SIMD, which the library's does not.
+        small = max(odds[place] - best, -NEGLIGIBLE) / 2**_SQUARINGS
+        weight = 1 + small + small * small / 2
+        for _ in range(_SQUARINGS):
+            weight *= weight
+        odds[place] = weight * narrowing[place] * (odds[place] > best - NEGLIGIBLE)
+    left = luck * (odds.sum() + empty * np.exp(-best))
+    for place in range(len(odds)):
+        left -= odds[place]
+        if left < 0:
+            return place
+    return -1
 
 
 @compiled
@@ -145,33 +168,33 @@ def _enter(problem: Problem, chain: Chain, slot: int, candidate: int) -> None:
     direction[slot] = 1
     variance = 1 / (max(chain.unexplained[candidate], 0.0) + problem.precision[candidate])
     chain.active[slot] = candidate
-    _shift(chain, direction, variance, variance * chain.pull[candidate])
+    response = np.empty(len(chain.pull))
+    _respond(chain, direction, response)
+    _shift(chain, direction, response, variance, variance * chain.pull[candidate])
 
 
 @compiled
-def _leave(chain: Chain, slot: int) -> None:
-    variance = chain.covariance[slot, slot]
-    direction = np.zeros(len(chain.active))
-    for place in range(len(direction)):
-        direction[place] = chain.covariance[slot, place] / variance
-    _shift(chain, direction, -variance, -chain.mean[slot])
-    chain.active[slot], chain.mean[slot] = -1, 0
-    for place in range(len(direction)):
-        chain.covariance[slot, place] = chain.covariance[place, slot] = 0
+def _respond(chain: Chain, direction: Array, response: Array) -> None:
+    """Every candidate's product with this combination of the active ones."""
+    for candidate in range(len(response)):
+        response[candidate] = 0
+    for slot in range(len(direction)):
+        if direction[slot]:
+            step, products = direction[slot], chain.products[slot]
+            for candidate in range(len(response)):
+                response[candidate] += step * products[candidate]
 
 
 @compiled
-def _shift(chain: Chain, direction: Array, variance: float, coefficient: float) -> None:
+def _shift(chain: Chain, direction: Array, response: Array, variance: float, coefficient: float) -> None:
     """The rank-one change of every running quantity when a candidate enters or leaves."""
-    response = np.zeros(len(chain.pull))
     for slot in range(len(direction)):
         if chain.active[slot] >= 0:
-            step, products, covariance = direction[slot], chain.products[slot], chain.covariance[slot]
+            step, covariance = direction[slot], chain.covariance[slot]
             chain.mean[slot] += coefficient * step
             for place in range(len(direction)):
                 covariance[place] += variance * step * direction[place]
-            for candidate in range(len(response)):
-                response[candidate] += step * products[candidate]
+    unexplained, pull = chain.unexplained, chain.pull
     for candidate in range(len(response)):
-        chain.unexplained[candidate] -= variance * response[candidate] ** 2
-        chain.pull[candidate] -= coefficient * response[candidate]
+        unexplained[candidate] -= variance * response[candidate] ** 2
+        pull[candidate] -= coefficient * response[candidate]

@@ -27,11 +27,12 @@ class Prior(NamedTuple):
     size: tuple[float, float, float]  # of a term, as a share of the target's mean
     terms: tuple[float, float, float]  # expected in a block, among single inputs and again among products
     level_odds: float  # that a contact moves the target for everyone alike
+    draws: int = DRAWS
 
 
 COUNT_PRIOR = Prior((0.5, 0.4, 0.5), (3.0, 0.3, 1.5), 3.0)
 TAIL_PRIOR = Prior((0.5, 0.15, 0.15), (3.0, 0.2, 0.5), 1.0)
-VALUE_PRIOR = Prior((0.4, 0.15, 0.15), (2.0, 0.03, 0.03), 0.1)
+VALUE_PRIOR = Prior((0.4, 0.15, 0.15), (2.0, 0.03, 0.03), 0.1, draws=8)  # only its mean is served
 
 
 @dataclass(frozen=True)
@@ -146,10 +147,10 @@ class _Blocks:
             self._log_odds(prior, start),
         )
         if not len(start):
-            start = sample(problem, start, DRAWS, rng)[2]
+            start = sample(problem, start, prior.draws, rng)[2]
             problem = problem._replace(log_odds=self._log_odds(prior, start))
-        mean, draws, chain = sample(problem, start, DRAWS, rng)
-        mean, draws = mean.reshape(-1, self.width), draws.reshape(DRAWS, -1, self.width)
+        mean, draws, chain = sample(problem, start, prior.draws, rng)
+        mean, draws = mean.reshape(-1, self.width), draws.reshape(prior.draws, -1, self.width)
         past, present = (self.cells[:, period].T.astype(float) for period in (PAST, PRESENT))
         return Head(present @ mean, present @ draws, past @ mean, chain, (draws != 0).mean(0), float(noise))
 

@@ -1,6 +1,5 @@
 """One score for each action: the profit that it adds within the window, plus its long-run term."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -67,7 +66,7 @@ class Scorer:
     ) -> None:
         """`horizon` is the weight of the long-run term."""
         self._layout, self._prices, self._model, self._horizon = layout, prices, model, np.float32(horizon)
-        self._advantage: Callable[[Array], Array] | None = model.q_scorer and model.q_scorer.on(device)
+        self._advantage = model.q_scorer.on(device) if model.q_scorer else None
         basis, summed = carryover(layout, model)
         step, tail = (
             np.concatenate([head.mean[None], head.draws]) for head in (posterior.step, posterior.tail)

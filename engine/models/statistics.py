@@ -37,7 +37,8 @@ class Statistics:
 
     @classmethod
     def empty(cls, actions: int, columns: int) -> Self:
-        return cls(*(np.zeros((2, actions, columns + n, columns + n)) for n in (COUNT_TARGETS, 1)))
+        counts, values = (np.zeros((2, actions, columns + n, columns + n)) for n in (COUNT_TARGETS, 1))
+        return cls(counts, values)
 
     @property
     def rows(self) -> Array:

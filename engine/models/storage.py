@@ -1,4 +1,4 @@
-"""The one stored format: safetensors arrays and a JSON header, behind a kind, a version and a checksum."""
+"""The one stored format: a safetensors file of arrays, a JSON header, and a version with a checksum."""
 
 import json
 import struct
@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64
 
 from engine.errors import StateError
 from engine.models.arrays import Array
 
 FORMAT_VERSION = 1
-_PREFIX = struct.Struct("<8sIQ")
-_HEADER = "header"
+_SEAL = struct.Struct("<8sIQ")  # kind, format version, checksum
 
 Tree = dict[str, Any]
 
@@ -30,29 +29,41 @@ def pack(kind: str, tree: Mapping[str, Any]) -> bytes:
 
     # The standard library's JSON keeps infinities, which stand for "never" in times.
     header = json.dumps(tree, default=stow).encode()
-    body = safetensors.numpy.save({**arrays, _HEADER: np.frombuffer(header, np.uint8)})
-    return _PREFIX.pack(kind.encode(), FORMAT_VERSION, xxh3_64_intdigest(body)) + body
+    arrays["header"] = np.frombuffer(header, np.uint8)
+    seal = _SEAL.pack(kind.encode(), FORMAT_VERSION, _checksum(arrays))
+    return safetensors.numpy.save({**arrays, "seal": np.frombuffer(seal, np.uint8)})
 
 
 def unpack(kind: str, data: bytes) -> Tree:
     """The tree that `pack` stored. Raises StateError if the bytes are damaged or newer than this release."""
-    prefix, body = bytes(data[: _PREFIX.size]).ljust(_PREFIX.size), bytes(memoryview(data)[_PREFIX.size :])
-    found, version, checksum = _PREFIX.unpack(prefix)
+    damaged = StateError(f"the stored {kind} is damaged; restore it from a backup")
+    try:
+        arrays = safetensors.numpy.load(bytes(data))
+        found, version, checksum = _SEAL.unpack(arrays.pop("seal").tobytes())
+    except (safetensors.SafetensorError, KeyError, struct.error):
+        raise damaged from None
     recognised = found == kind.encode()[:8].ljust(8, b"\0")
     if recognised and version > FORMAT_VERSION:
         raise StateError(f"the stored {kind} has format {version}, which is too new; upgrade Liftstream")
-    if not recognised or checksum != xxh3_64_intdigest(body):
-        raise StateError(f"the stored {kind} is damaged; restore it from a backup")
-    arrays = safetensors.numpy.load(body)
+    if not recognised or checksum != _checksum(arrays):
+        raise damaged
 
     def fetch(node: Tree) -> Any:
         if not isinstance(node.get("$array"), str):
             return node
         dtype = np.lib.format.descr_to_dtype(node["dtype"])
-        return np.require(arrays[node["$array"]], requirements="WC").view(dtype).reshape(node["shape"])
+        return np.require(arrays[node["$array"]], requirements=["W", "C"]).view(dtype).reshape(node["shape"])
 
-    tree: Tree = json.loads(arrays[_HEADER].tobytes(), object_hook=fetch)
+    tree: Tree = json.loads(arrays["header"].tobytes(), object_hook=fetch)
     return tree
+
+
+def _checksum(arrays: Mapping[str, Array]) -> int:
+    digest = xxh3_64()
+    for name in sorted(arrays):
+        digest.update(f"{name}:{len(arrays[name])}".encode())
+        digest.update(arrays[name].data)
+    return digest.intdigest()
 
 
 def picked(array: Array, places: Array, axis: int = -1, fill: float = 0) -> Array:

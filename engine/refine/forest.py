@@ -29,7 +29,9 @@ def forest_for(sample: Sample) -> tuple[Forest, dict[str, float]]:
     treatment, outcome = centred(x, drawn.action, drawn.rows["probabilities"], drawn.rows["orders"], half)
     halves = [grow(x[half != own], treatment[half != own], outcome[half != own], seed) for own in (0, 1)]
     forest = Forest(basis, export(halves, float(outcome.std())), np.arange(1, len(layout.actions)))
-    return forest, _importance(layout.inputs, basis, sum(half.feature_importances_ for half in halves) / 2)
+    return forest, _importance(
+        layout.inputs, basis, np.mean([half.feature_importances_ for half in halves], 0)
+    )
 
 
 @dataclass(frozen=True)
@@ -77,17 +79,16 @@ def grow(x: Array, treatment: Array, outcome: Array, seed: int, trees: int = TRE
 
 
 def export(forests: list[CausalForest], noise: float) -> Trees:
-    nodes, leaves, roots = [], [], [0]
+    nodes, leaves, roots, leaf_count = [], [], [0], 0
     for tree in (estimator.tree_ for forest in forests for estimator in forest.estimators_):
         first, inner = roots[-1], tree.children_left >= 0
         table = np.zeros(tree.node_count, NODE)
         table["column"], table["threshold"] = tree.feature.clip(0), _at_most(tree.threshold)
         table["left"] = np.where(inner, first + tree.children_left, -1)
-        table["right"] = np.where(
-            inner, first + tree.children_right, sum(map(len, leaves)) + np.cumsum(~inner) - 1
-        )
+        table["right"] = np.where(inner, first + tree.children_right, leaf_count + np.cumsum(~inner) - 1)
         nodes.append(table)
         leaves.append(np.column_stack([tree.precond, tree.jac, 1 / tree.n_node_samples.clip(1)])[~inner])
+        leaf_count += len(leaves[-1])
         roots.append(first + tree.node_count)
     return Trees(
         np.reshape(roots[:-1], (len(forests), -1)),

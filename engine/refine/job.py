@@ -15,7 +15,7 @@ from engine.refine.sample import Fit, Sample
 from engine.refine.search import search_basis
 from engine.refine.worlds import calibration, fit_world
 
-FOREST_INCLUSION = 0.5  # a forest that fewer draws use is not worth its serving time
+FOREST_INCLUSION = 0.8  # a forest that fewer draws use is not worth its serving time
 
 Verdict = dict[str, Any]
 
@@ -77,7 +77,9 @@ def _respond(training: Sample, incumbent: Fit, verdict: Verdict) -> Fit:
         model = replace(model, forest=forest)
     fit = search_basis(training.seen_by(model), replace(incumbent, model=model))
     reads = fit.model.basis.reads(schema.layout.forest).any(0)
-    verdict["forest_served"] = wanted or bool(fit.inclusion[reads].sum() >= FOREST_INCLUSION)
+    verdict["forest_served"] = wanted or bool(
+        fit.posterior.step.inclusion[:, reads].sum(1).max() >= FOREST_INCLUSION
+    )
     if verdict["forest_served"] or model.forest is None:
         return fit
     basis = fit.model.basis.subset(np.flatnonzero(~reads))

@@ -100,7 +100,8 @@ class Sample:
         both = combined(
             basis, np.concatenate([head.past, head.mean]), self.inputs if inputs is None else inputs
         )
-        return both[self.present * len(head.mean) + self.action, np.arange(len(self))]
+        own: Array = both[self.present * len(head.mean) + self.action, np.arange(len(self))]
+        return own
 
 
 @dataclass(frozen=True)

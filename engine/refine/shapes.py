@@ -64,7 +64,7 @@ class Shapes:
             upright = self.nearest(atom.opposite)
             return upright and upright.opposite
         own = np.flatnonzero(self.owner == self.places.index(atom.input))
-        return self.atoms[own[np.abs(self.values[own] - self.in_bins([atom])).sum(1).argmin()]]
+        return self.atoms[int(own[np.abs(self.values[own] - self.in_bins([atom])).sum(1).argmin()])]
 
     def _is_line(self, atom: Atom) -> bool:
         if is_exposure(self._layout, atom.input):

@@ -86,7 +86,7 @@ class _Trainer:
         successors.append(simulator.uncontacted(successors[0]))
         ahead = simulator.look(Customers(*(torch.cat(part) for part in zip(*successors, strict=True))))
         next_state, next_reward = (
-            table.unflatten(0, (-1, count)).transpose(0, 1)
+            table.reshape(len(successors), count, -1).transpose(0, 1)
             for table in (self._state_of(ahead.inputs), self._rewards(ahead))
         )
         state = self._state_of(now.inputs)
