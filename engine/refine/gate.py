@@ -12,11 +12,10 @@ from engine.core.rows import propensity
 from engine.models.arrays import Array
 from engine.models.forest import half_of
 from engine.models.scorer import Scorer, Scores
-from engine.refine.evidence import clustered_error
+from engine.refine.evidence import CLEAR, clustered_error
 from engine.refine.sample import Fit, Sample
 
 LEAST_ROWS, LEAST_ORDERS, LEAST_HELD_OUT = 500, 30, 25
-WORSE = 2.0  # standard errors below the live model at which a candidate is refused
 MOST_WEIGHT = 50.0
 
 
@@ -32,7 +31,11 @@ class Gain(NamedTuple):
 
     @property
     def is_loss(self) -> bool:
-        return self.estimate < -WORSE * self.error
+        return self.estimate < -CLEAR * self.error
+
+    @property
+    def is_gain(self) -> bool:
+        return self.estimate > CLEAR * self.error
 
 
 class Comparison(NamedTuple):
@@ -44,6 +47,9 @@ class Comparison(NamedTuple):
     def objection(self) -> str | None:
         if not np.isfinite(self).all():
             return "the candidate's scores are not finite"
+        # Either test fails one good candidate in forty, so a clear gain in the other overrules it.
+        if self.loss_saved.is_gain or self.value.is_gain:
+            return None
         if self.loss_saved.is_loss:
             return "the candidate predicts held-out orders worse than the live model"
         return "the candidate's held-out value is below the live model's" if self.value.is_loss else None

@@ -53,7 +53,7 @@ def refine(
     }
     if comparison.objection:
         return Refinement(None, {**verdict, "reason": comparison.objection})
-    reason = f"it predicted and chose no worse than the live model on {len(test):,} held-out decisions"
+    reason = f"it held its own against the live model on {len(test):,} held-out decisions"
     return Refinement(_bundle(sample, candidate, version), {**verdict, "promoted": True, "reason": reason})
 
 

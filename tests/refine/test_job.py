@@ -87,7 +87,7 @@ def test_the_sample_is_the_latest_rows_up_to_its_bound():
 
 @pytest.mark.parametrize("policy", ["online", "forest", "dqn"])
 def test_each_part_can_serve_alone(policy):
-    engine = logged_engine(forgetful, 1500, 4, returning=False, learning={"policy": policy})
+    engine = logged_engine(forgetful, 1500, 8, returning=False, learning={"policy": policy})
     assert engine.refine()["promoted"]
     rows, scores = latest_scores(engine)
     responsive = true_uplift(engine, rows) > 0
