@@ -1,5 +1,6 @@
 """The Kafka interface on confluent-kafka."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -160,7 +161,8 @@ class ConfluentClient:
                 "bootstrap.servers": self._connection.servers,
                 "reconnect.backoff.max.ms": 2000,
                 "allow.auto.create.topics": False,
-                "log_level": 2,  # Above this, every failed attempt to reconnect prints a line.
+                "logger": logging.getLogger("confluent_kafka"),
+                "log_level": 2,  # Above this, every failed attempt to reconnect is a line.
                 **tuning,
                 **self._connection.settings,
             }
@@ -231,8 +233,14 @@ class ConfluentClient:
         described = self._admin.describe_configs([resource], request_timeout=self._timeout)[resource]
         return {key: entry.value for key, entry in described.result().items()}
 
+    def _find_leaders(self, places: Iterable[Place]) -> None:
+        """After an election the library goes on asking in the old leader's name, until told to look again."""
+        for topic in {place.topic for place in places}:
+            self._admin.list_topics(topic, self._timeout)
+
     @_translated()
-    def _offsets(self, places: Iterable[Place], which: Any) -> dict[Place, int]:
+    def _offsets(self, places: list[Place], which: Any) -> dict[Place, int]:
+        self._find_leaders(places)
         found = self._admin.list_offsets(
             {TopicPartition(*place): which for place in places},
             isolation_level=IsolationLevel.READ_UNCOMMITTED,
@@ -241,10 +249,10 @@ class ConfluentClient:
         return {Place(at.topic, at.partition): future.result().offset for at, future in found.items()}
 
     def first_offsets(self, places: Iterable[Place]) -> dict[Place, int]:
-        return self._offsets(places, OffsetSpec.earliest())
+        return self._offsets(list(places), OffsetSpec.earliest())
 
     def end_offsets(self, places: Iterable[Place]) -> dict[Place, int]:
-        return self._offsets(places, OffsetSpec.latest())
+        return self._offsets(list(places), OffsetSpec.latest())
 
     @_translated()
     def group_offsets(self, group: str) -> dict[Place, int]:
@@ -255,6 +263,7 @@ class ConfluentClient:
 
     @_translated()
     def delete_before(self, place: Place, offset: int) -> None:
+        self._find_leaders([place])
         deleted = self._admin.delete_records(_listed({place: offset}), request_timeout=self._timeout)
         for future in deleted.values():
             future.result()

@@ -48,6 +48,20 @@ class _TextFormatter(logging.Formatter):
         return printable(f"{record.levelname.lower()}: {record.getMessage()}{fields}")
 
 
+class _Unrepeated(logging.Filter):
+    """Lets each message of another library through once a minute. A Kafka client in an outage floods."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._minutes: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        source, minute = (record.pathname, record.lineno), record.created // 60
+        repeated = record.name != _logger.name and self._minutes.get(source) == minute
+        self._minutes[source] = minute
+        return not repeated
+
+
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
     # File names reach Python with undecodable bytes as surrogates, which JSON cannot hold.
     return {
@@ -60,5 +74,6 @@ def configure_logs() -> None:
     """Send our own logs, and other libraries' warnings, to standard error."""
     handler = logging.StreamHandler()
     handler.setFormatter(_TextFormatter() if sys.stderr.isatty() else _JsonFormatter())
+    handler.addFilter(_Unrepeated())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     _logger.setLevel(logging.INFO)

@@ -5,12 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.core.events import event_time
-from engine.core.mapping import EventMapping
-from engine.runtime.records import Reading, read_record
-
-
-def record_times(records: Sequence[bytes], mapping: EventMapping | None) -> list[float]:
-    return [time_of(read_record(record, mapping, "")) for record in records]
+from engine.runtime.records import Reading
 
 
 def time_of(reading: Reading) -> float:

@@ -7,14 +7,15 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+
 from engine.core.events import Decoder
 from engine.core.learner import Learner
 from engine.core.schema import Schema
-
 from engine.runtime.kafka import erasure
 from engine.runtime.kafka.intake import Taken
 from engine.runtime.kafka.journal import Journal
 from engine.runtime.kafka.shard import Shard
+from engine.runtime.records import Parsed
 from tests.kafka.shop import START, orders_for, trigger, visits
 from tests.support.waiting import wait_until
 
@@ -62,7 +63,7 @@ def test_a_fenced_worker_commits_nothing_until_it_has_restored_the_other_owners_
     site.send([contact])
     journal = Journal(site.cluster, 0)
     with closing(Shard(site.cluster, journal, journal.restore(), schema, Learner(schema))) as usurper:
-        taken = Taken([0], [0], [json.dumps(contact).encode()])
+        taken = Taken([0], [0], [json.dumps(contact).encode()], Parsed([contact], [0], []))
         usurper.commit(usurper.decide(Decoder(schema), taken, None, {}, paused=False))
     site.send([trigger("t2", "c1", 2)])
     zombie.until(site.drained)
@@ -129,13 +130,15 @@ def test_one_job_refines_on_every_partition_and_every_worker_serves_its_bundle(n
     site.wait_for_group(workers)
     site.send(responsive_visits(3000))
     site.beat(START + 3200)
+    wait_until(site.drained)
     wait_until(lambda: any(worker.logged("refinement_ended") for worker in workers))
     assert sum(len(worker.logged("refinement_started")) for worker in workers) == 1
     (record,) = json.loads(site.command("models", "--json").stdout)["models"]
     assert (record["result"], record["verdict"]["rows"]) == ("promoted", 3000)
     wait_until(lambda: all(worker.metric("liftstream_model_version") == 1 for worker in workers))
+    site.skip_decisions()
     site.send(visits(20, first=3300))
-    assert {decision["model_version"] for decision in site.await_decisions(3020)[-20:]} == {1}
+    assert {decision["model_version"] for decision in site.await_decisions(20)} == {1}
 
     assert site.command("models", "--rollback").returncode == 0
     wait_until(lambda: all(worker.metric("liftstream_model_version") == 0 for worker in workers))

@@ -12,8 +12,6 @@ from engine.core.events import event_time
 from engine.errors import LiftstreamError
 from engine.runtime.kafka.cluster import Cluster, open_cluster
 from engine.runtime.kafka.intake import BATCH_RECORDS, Intake
-from engine.runtime.kafka.routing import record_name
-from engine.runtime.records import parse_records
 
 
 def read_range(config: Config, start: float | None, end: float | None) -> Iterator[list[Any]]:
@@ -29,14 +27,10 @@ def read_range(config: Config, start: float | None, end: float | None) -> Iterat
         with closing(cluster.client.reader(cluster.client.first_offsets(places))) as reader:
             for fetched in _polls(reader, ends, intake, 2 * cluster.settings.timeout):
                 taken = intake.take(reader, fetched)
-                names = [
-                    (places[at], offset) for at, offset in zip(taken.sources, taken.offsets, strict=True)
-                ]
-                parsed = parse_records(taken.values, config.mapping, lambda at: record_name(*names[at]))  # noqa: B023
                 events = [
                     event
-                    for event, at in zip(parsed.events, parsed.origins, strict=True)
-                    if names[at][1] < ends[names[at][0]]
+                    for event, at in zip(taken.parsed.events, taken.parsed.origins, strict=True)
+                    if taken.offsets[at] < ends[places[taken.sources[at]]]
                     and isinstance(event, dict)
                     and start <= event_time(event.get("time")) < end
                 ]

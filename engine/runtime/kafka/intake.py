@@ -7,11 +7,17 @@ from typing import NamedTuple
 
 from connectors.kafka.interface import Fetched, Place, Reader
 from engine.core.mapping import EventMapping
-from engine.runtime.merging import merge_order, record_times
+from engine.runtime.merging import merge_order, time_of
+from engine.runtime.records import Parsed, Reading, parse_records, read_record
 
 BATCH_RECORDS = 10_000
 # A place whose records do not come, as behind a hung transaction, holds up the others for this long.
 PATIENCE_SECONDS = 5.0
+
+
+def record_name(place: Place, offset: int) -> str:
+    """Names a record for good. An event with no id of its own gets this."""
+    return f"{place.topic}:{place.partition}:{offset}"
 
 
 class Taken(NamedTuple):
@@ -20,13 +26,16 @@ class Taken(NamedTuple):
     sources: list[int]
     offsets: list[int]
     values: list[bytes]
+    parsed: Parsed
+
+
+NOTHING = Taken([], [], [], Parsed([], [], []))
 
 
 @dataclass
 class _Queue:
     place: Place
-    offsets: list[int] = field(default_factory=list)
-    values: list[bytes] = field(default_factory=list)
+    records: list[tuple[int, bytes, Reading]] = field(default_factory=list)
     times: list[float] = field(default_factory=list)
     goal: int | None = None
     """The place's end when the records now held were read. Later records need not be waited for."""
@@ -45,43 +54,51 @@ class Intake:
 
     @property
     def holds_records(self) -> bool:
-        return any(queue.offsets for queue in self._queues)
+        return any(queue.records for queue in self._queues)
 
     def held(self, source: int) -> int:
-        return len(self._queues[source].offsets)
+        return len(self._queues[source].records)
 
     def take(self, reader: Reader, fetched: Mapping[Place, Fetched]) -> Taken:
         """Add what a poll brought, and give what no unread record should come before."""
         if len(self.places) == 1:
-            run = fetched.get(self.places[0])
-            return Taken([0] * len(run.offsets), run.offsets, run.values) if run else Taken([], [], [])
+            return self._all_of(fetched[self.places[0]]) if self.places[0] in fetched else NOTHING
         fresh = not self.holds_records
         for queue in self._queues:
             if fresh or queue.goal is None:
                 queue.goal = reader.known_end(queue.place)
             if run := fetched.get(queue.place):
-                queue.offsets += run.offsets
-                queue.values += run.values
-                queue.times += record_times(run.values, self._mapping)
+                readings = [
+                    read_record(value, self._mapping, record_name(queue.place, offset))
+                    for offset, value in zip(run.offsets, run.values, strict=True)
+                ]
+                queue.records += zip(run.offsets, run.values, readings, strict=True)
+                queue.times += map(time_of, readings)
                 queue.starved_at = None
         if not self.holds_records:
-            return Taken([], [], [])
+            return NOTHING
         awaited = [_awaited(queue, reader, self._patience) for queue in self._queues]
         taken = self._pop(merge_order([queue.times for queue in self._queues], awaited))
         for queue in self._queues:
-            if queue.paused != (full := len(queue.offsets) >= BATCH_RECORDS):
+            if queue.paused != (full := len(queue.records) >= BATCH_RECORDS):
                 queue.paused = full
                 reader.set_paused(queue.place, full)
         return taken
 
+    def _all_of(self, run: Fetched) -> Taken:
+        (place,) = self.places
+        parsed = parse_records(run.values, self._mapping, lambda at: record_name(place, run.offsets[at]))
+        return Taken([0] * len(run.offsets), run.offsets, run.values, parsed)
+
     def _pop(self, order: list[int]) -> Taken:
-        offsets = [iter(queue.offsets) for queue in self._queues]
-        values = [iter(queue.values) for queue in self._queues]
-        taken = Taken(order, [next(offsets[at]) for at in order], [next(values[at]) for at in order])
+        if not order:
+            return NOTHING
+        waiting = [iter(queue.records) for queue in self._queues]
+        offsets, values, readings = zip(*[next(waiting[at]) for at in order], strict=True)
         for source, queue in enumerate(self._queues):
             count = order.count(source)
-            del queue.offsets[:count], queue.values[:count], queue.times[:count]
-        return taken
+            del queue.records[:count], queue.times[:count]
+        return Taken(order, list(offsets), list(values), Parsed.of(readings))
 
 
 def _awaited(queue: _Queue, reader: Reader, patience: float) -> bool:
@@ -89,7 +106,7 @@ def _awaited(queue: _Queue, reader: Reader, patience: float) -> bool:
         queue.starved_at = None
         return False
     # The merge keeps back an awaited input's last record, so one record is as good as none.
-    if len(queue.offsets) > 1:
+    if len(queue.records) > 1:
         return True
     queue.starved_at = queue.starved_at or time.monotonic()
     return time.monotonic() - queue.starved_at < patience

@@ -9,15 +9,9 @@ import orjson
 from connectors.kafka.clients import key_hash
 from connectors.kafka.interface import Fetched, Place, Record
 from engine.core.events import id_text
-from engine.core.mapping import EventMapping
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.intake import Taken
 from engine.runtime.records import dead_letter, parse_records
-
-
-def record_name(place: Place, offset: int) -> str:
-    """Names a record for good. An event with no id of its own gets this."""
-    return f"{place.topic}:{place.partition}:{offset}"
 
 
 @dataclass
@@ -42,8 +36,8 @@ class Router:
     An event found elsewhere goes on to that partition's inbox, with its topic's name as the key.
     """
 
-    def __init__(self, cluster: Cluster, index: int, mapping: EventMapping | None) -> None:
-        self._cluster, self._index, self._mapping = cluster, index, mapping
+    def __init__(self, cluster: Cluster, index: int) -> None:
+        self._cluster, self._index = cluster, index
         self.places = [Place(topic, index) for topic in cluster.settings.input_topics]
         self._sources = {place.topic.encode(): source for source, place in enumerate(self.places)}
 
@@ -53,8 +47,8 @@ class Router:
             received = parse_records(inbox.values, None, str)
             for event, origin in zip(received.events, received.origins, strict=True):
                 routed.add(event, self._sources.get(inbox.keys[origin] or b"", 0))
-        parsed = parse_records(taken.values, self._mapping, lambda at: record_name(*self._where(taken, at)))
-        events, origins, routed.rejected = parsed.events, parsed.origins, parsed.rejected
+        events, origins = taken.parsed.events, taken.parsed.origins
+        routed.rejected += taken.parsed.rejected
         if not isinstance(origins, range):
             blank = (at for at, value in enumerate(taken.values) if not value.strip())
             routed.rejected += [(at, "the record has no value") for at in blank]
@@ -92,9 +86,6 @@ class Router:
             if customer is not None and (home := key_hash(customer) % count) != self._index
         }
 
-    def _where(self, taken: Taken, at: int) -> tuple[Place, int]:
-        return self.places[taken.sources[at]], taken.offsets[at]
-
     def _letter(self, taken: Taken, at: int, reason: str) -> bytes:
-        place, offset = self._where(taken, at)
+        place, offset = self.places[taken.sources[at]], taken.offsets[at]
         return dead_letter(taken.values[at], reason, **place._asdict(), offset=offset)

@@ -45,7 +45,7 @@ class Shard:
         self.index, self.journal = journal.index, journal
         self._cluster, self._schema, self._learner = cluster, schema, learner
         self.partition = rebuild(cluster, self.index, saved, schema, learner)
-        self.router = Router(cluster, self.index, schema.config.mapping)
+        self.router = Router(cluster, self.index)
         self.inbox = cluster.inbox(self.index)
         self._unrecorded = saved is None or not is_current(saved, cluster, schema.config)
         self._holds_erased = saved is not None and any(step.header["erases"] for step in saved.steps)
