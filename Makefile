@@ -49,10 +49,10 @@ test-kafka-full: install
 	LIFTSTREAM_REQUIRE_SERVICES=1 LIFTSTREAM_FULL_FAULTS=1 $(ONE_THREAD) $(BIN)/pytest -s tests/kafka/test_faults.py
 
 demo-kafka: install
-	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka_demo
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka.demo
 
 bench-kafka-sharing: install
-	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka_sharing
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka.sharing
 
 # Quix Streams pins an older confluent-kafka, so it gets an environment of its own.
 .venv/installed-quix: .venv/installed
@@ -62,8 +62,9 @@ bench-kafka-sharing: install
 
 bench: .venv/installed-peers .venv/installed-quix
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.speed
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.speed wide
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.pacing
-	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka_speed
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.kafka.speed
 
 bench-quality: .venv/installed-peers
 	$(ONE_THREAD) $(BIN)/python -m benchmarks.quality table --curves docs/regret.svg

@@ -5,9 +5,10 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer
 
-from connectors.kafka.clients import connect, key_hash
+from connectors.kafka.clients import connect
 from connectors.kafka.interface import EARLIEST, BrokerError, Connection, Place, RefusedError
 from engine.runtime.kafka.chunks import read_until
+from engine.runtime.kafka.placement import homes
 from tests.support.broker import PASSWORD, USER
 from tests.support.waiting import wait_until
 
@@ -102,8 +103,8 @@ def test_keys_are_placed_as_a_java_compatible_producer_places_them(broker, name)
     def note(error, message):
         placed[message.key().decode()] = message.partition()
 
-    keys = ["Zoë", "顧客", *(f"c{number}" for number in range(200))]
+    keys = ["Zoë", "顧客", *(f"c{number}" + "é" * (number % 11) for number in range(200))]
     for key in keys:
         producer.produce(name, b"", key, on_delivery=note)
     producer.flush(20)
-    assert placed == {key: key_hash(key) % 7 for key in keys}
+    assert placed == dict(zip(keys, homes(keys, 7), strict=True))

@@ -12,11 +12,11 @@ import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.speed.workload import write_config
-from connectors.kafka.clients import key_hash
 from connectors.kafka.interface import EARLIEST, BrokerError, Place
 from engine.runtime.config_file import read_config
 from engine.runtime.kafka.chunks import read_until
 from engine.runtime.kafka.cluster import open_cluster
+from engine.runtime.kafka.placement import home
 from tests.support.waiting import wait_until
 
 LIFTSTREAM = Path(sys.executable).with_name("liftstream")
@@ -110,7 +110,7 @@ class Site:
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
     def home(self, customer_id):
-        return key_hash(customer_id) % self.cluster.count
+        return home(customer_id, self.cluster.count)
 
     def send(self, events, topic="events", partition=None):
         """Write events to their customers' partitions, or all to one. Bytes and None go as they are."""

@@ -5,7 +5,6 @@ from contextlib import closing
 
 import orjson
 
-from connectors.kafka.clients import key_hash
 from engine.core.config import Config
 from engine.core.events import Decoder
 from engine.core.learner import Learner
@@ -13,6 +12,7 @@ from engine.core.loop import advance
 from engine.core.schema import Schema
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.journal import Journal
+from engine.runtime.kafka.placement import home
 from engine.runtime.kafka.recovery import replayed, snapshot_parts, stored_config
 
 OWNER_PATIENCE_SECONDS = 5.0
@@ -20,7 +20,7 @@ OWNER_PATIENCE_SECONDS = 5.0
 
 def erase(cluster: Cluster, config: Config, customer_id: str) -> None:
     """Return once the state topic holds a snapshot without the customer, and nothing before it."""
-    inbox = cluster.inbox(key_hash(customer_id) % cluster.count)
+    inbox = cluster.inbox(home(customer_id, cluster.count))
     event = {
         "type": "erase",
         "id": f"erase-{time.time_ns()}",

@@ -4,13 +4,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import orjson
 
-from connectors.kafka.clients import key_hash
 from connectors.kafka.interface import Fetched, Place, Record
 from engine.core.events import id_text
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.intake import Taken
+from engine.runtime.kafka.placement import homes
 from engine.runtime.records import dead_letter, parse_records
 
 
@@ -31,10 +32,7 @@ class Routed:
 
 
 class Router:
-    """A customer lives in the partition that Java's default partitioner gives their id.
-
-    An event found elsewhere goes on to that partition's inbox, with its topic's name as the key.
-    """
+    """An event found outside its customer's partition goes on to that one's inbox, keyed by its topic."""
 
     def __init__(self, cluster: Cluster, index: int) -> None:
         self._cluster, self._index = cluster, index
@@ -79,12 +77,9 @@ class Router:
         count = self._cluster.count
         if count == 1:
             return {}
-        customers = (id_text(event.get("customer_id")) if type(event) is dict else None for event in events)
-        return {
-            at: home
-            for at, customer in enumerate(customers)
-            if customer is not None and (home := key_hash(customer) % count) != self._index
-        }
+        customers = [(type(event) is dict and id_text(event.get("customer_id"))) or "" for event in events]
+        found = homes(customers, count)
+        return {at: int(found[at]) for at in np.flatnonzero(found != self._index).tolist() if customers[at]}
 
     def _letter(self, taken: Taken, at: int, reason: str) -> bytes:
         place, offset = self.places[taken.sources[at]], taken.offsets[at]

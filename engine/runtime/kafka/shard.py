@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from connectors.kafka.clients import key_hash
 from connectors.kafka.interface import Fetched, Place, Record
 from engine.core.events import Decoder, EventBatch
 from engine.core.journal import pack_step
@@ -15,6 +14,7 @@ from engine.core.schema import Schema
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.intake import Taken
 from engine.runtime.kafka.journal import Journal, Saved
+from engine.runtime.kafka.placement import homes
 from engine.runtime.kafka.quiet import stand_ins
 from engine.runtime.kafka.recovery import is_current, rebuild, snapshot_header, snapshot_parts
 from engine.runtime.kafka.routing import Router
@@ -109,6 +109,6 @@ class Shard:
         if count in (1, self._cluster.count):
             return {self._cluster.spread(topic, self.index): records}
         placed = defaultdict(list)
-        for customer, record in zip(customers, records, strict=True):
-            placed[key_hash(customer) % count].append(record)
+        for partition, record in zip(homes(customers, count).tolist(), records, strict=True):
+            placed[partition].append(record)
         return {Place(topic, partition): run for partition, run in placed.items()}

@@ -28,7 +28,7 @@ from tests.support.broker import running_broker
 from tests.support.kafka_site import Site
 from tests.support.waiting import wait_until
 
-QUIX = [Path(sys.prefix, "quix/bin/python"), Path(__file__).with_name("kafka_quix.py")]
+QUIX = [Path(sys.prefix, "quix/bin/python"), Path(__file__).with_name("quix_counter.py")]
 THROUGHPUT_TARGETS = {"kafka-python": 1, "confluent-kafka": 2}
 PARTITIONS, TIMED_EVENTS, FEW_EVENTS = 2, 200_000, 200
 TRIGGERS_PER_SECOND, WARM_UP_TRIGGERS, TIMED_TRIGGERS = 1000, 1000, 6000
@@ -123,7 +123,7 @@ def p99_seconds(site: Site, events: list[Event], halfway: Callable[[], object] =
 def latency(bench: KafkaBench, deployment: KafkaDeployment, library: str) -> Iterator[Result]:
     warm_up, steady, swapping = (bench.take(n) for n in (WARM_UP_TRIGGERS, TIMED_TRIGGERS, TIMED_TRIGGERS))
     with closing(bench.twin(f"echo-{library}", library)) as twin:
-        echo = subprocess.Popen([sys.executable, "-m", "benchmarks.kafka_echo", twin.config_path])
+        echo = subprocess.Popen([sys.executable, "-m", "benchmarks.kafka.echo", twin.config_path])
         try:
             p99_seconds(twin, warm_up)
             floor = p99_seconds(twin, steady)
@@ -151,7 +151,8 @@ def results(folder: Path, servers: str, scale: float) -> Iterator[Result]:
     needed = 2 * (scale * TIMED_EVENTS + WARM_UP_TRIGGERS + 2 * TIMED_TRIGGERS)
     market = replace(STANDARD, customers=customers, rounds=WARM_UP_ROUNDS + 1 + int(needed // customers))
     world = World(market, seed=0)
-    tables = capped_config(world) | {"refine": {"sample_rows": 100_000}}
+    # The warm-up is a log of other actions, so the engine watches it in shadow.
+    tables = capped_config(world) | {"refine": {"sample_rows": 100_000}, "rollout": {"shadow": True}}
     with closing(
         Site(folder, servers, "standard", tables, partitions=PARTITIONS, client="confluent-kafka")
     ) as site:
@@ -159,6 +160,7 @@ def results(folder: Path, servers: str, scale: float) -> Iterator[Result]:
         warm_up = bench.take(WARM_UP_ROUNDS * customers * (1 + market.base_rate))
         cpu_to_drain(site, warm_up, lambda: bench.start_worker("confluent-kafka"))
         del warm_up
+        site.configure(rollout=site.config.source["rollout"] | {"shadow": False})
         with closing(KafkaDeployment(site.config)) as deployment:
             promoted = deployment.refine().result == "promoted"
             yield from throughput(bench, "refined model live" if promoted else "WITHOUT a refined model")
@@ -167,7 +169,7 @@ def results(folder: Path, servers: str, scale: float) -> Iterator[Result]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.kafka_speed", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.kafka.speed", description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the customers and the backlog")
     scale = parser.parse_args().scale
     with tempfile.TemporaryDirectory(prefix="liftstream-bench-") as folder, running_broker() as broker:

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.kafka_sharing import COUPONS, OverKafka, score
+from benchmarks.kafka.sharing import COUPONS, OverKafka, score
 from engine.demo.shop import Shop
 from engine.demo.world import World
 from tests.support.broker import running_broker

@@ -72,7 +72,7 @@ def run(folder: Path, servers: str, seed: int, partitions: int, refinements: int
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.kafka_sharing", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.kafka.sharing", description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--refinements", type=int, default=3)
     options, gaps = parser.parse_args(), []

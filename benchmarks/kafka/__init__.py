@@ -1,0 +1,1 @@
+"""Benchmarks and a demo on Apache Kafka. Each starts a broker of its own."""
