@@ -21,7 +21,7 @@ ROWS = {row.__name__: row for row in (throughput, latency, refinement, memory, f
 def main() -> None:
     known = [*ROWS, "wide", *wide.CASES]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("rows", nargs="*", default=[*ROWS, "wide"], help=f"any of {', '.join(known)}")
+    parser.add_argument("rows", nargs="*", default=list(ROWS), help=f"any of {', '.join(known)}")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size")
     parser.add_argument(
         "--patient", action="store_true", help="let CausalForestDML finish, however long it takes"

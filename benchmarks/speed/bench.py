@@ -68,16 +68,20 @@ class Bench:
         )
         return min((site.run() for site in sites), key=lambda cost: cost.cpu_seconds)
 
+    def warmed(self, name: str, world: World, config: dict[str, Any], rounds: int) -> tuple[Site, Path]:
+        """A site that has read the first rounds as a log, and a file of the events that follow."""
+        _ = self.idle_run
+        later = OPENING_TIME + rounds * world.market.round_seconds
+        parts = itertools.groupby(stream(world, rounds), lambda event: event["time"] >= later)
+        site = Site(self.folder / name, config, next(parts)[1])
+        site.run()
+        return site, write_events(self.folder / name / "later.jsonl", next(parts)[1])
+
     @cached_property
     def standard(self) -> "Standard":
         world = self.world()
         config = capped_config(world) | {"refine": {"sample_rows": max(1000, self.size(REFINEMENT_ROWS))}}
-        timed_from = OPENING_TIME + WARM_UP_ROUNDS * world.market.round_seconds
-        parts = itertools.groupby(stream(world, WARM_UP_ROUNDS), lambda event: event["time"] >= timed_from)
-        site = Site(self.folder / "standard", config, next(parts)[1])
-        timed = write_events(self.folder / "timed.jsonl", next(parts)[1])
-        _ = self.idle_run
-        site.run()
+        site, timed = self.warmed("standard", world, config, WARM_UP_ROUNDS)
         refinement = site.command("refine")
         site.run()
         with closing(FolderDeployment(site.state, None)) as deployment:

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +23,6 @@ LEAST_WORK = 0.1  # as a share of start-up, which varies by about this much
 class Cost:
     cpu_seconds: float  # user and system, of the process and those that it waited for
     peak_bytes: int
-    wall_seconds: float
     output: str
     finished: bool = True
 
@@ -34,16 +32,23 @@ class Cost:
         return work if work > LEAST_WORK * start_up.cpu_seconds else math.nan
 
 
+@dataclass(frozen=True)
+class Pace:
+    """CPU-seconds a decision: in steady running, and with the process's start and last snapshot."""
+
+    steady: float
+    all_in: float
+
+
 def measure(*command: object, cpu_limit: int | None = None) -> Cost:
     """A command that reaches `cpu_limit` seconds is stopped there, and is not `finished`."""
     with tempfile.TemporaryFile("w+") as log:
-        started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
         if cpu_limit:
             resource.prlimit(process.pid, resource.RLIMIT_CORE, (0, 0))
             resource.prlimit(process.pid, resource.RLIMIT_CPU, (cpu_limit, 2 * cpu_limit))
         _, status, usage = os.wait4(process.pid, 0)
-        process.returncode, wall = os.waitstatus_to_exitcode(status), time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         output, cpu = log.read(), usage.ru_utime + usage.ru_stime
     stopped = process.returncode == -signal.SIGXCPU
@@ -51,7 +56,7 @@ def measure(*command: object, cpu_limit: int | None = None) -> Cost:
         raise RuntimeError(
             f"{' '.join(map(str, command))} ended with {process.returncode}:\n{output[-2000:]}"
         )
-    return Cost(cpu, 1024 * usage.ru_maxrss, wall, output, finished=not stopped)
+    return Cost(cpu, 1024 * usage.ru_maxrss, output, finished=not stopped)
 
 
 def python(module: str, *arguments: object, cpu_limit: int | None = None) -> Cost:
@@ -73,3 +78,16 @@ class Site:
     def run(self) -> Cost:
         """Decide on whatever was added to the input since the last run."""
         return self.command("run", "--input", self.events, "--output", self.decisions, "--no-refine")
+
+    def pace(self, later: Path) -> Pace:
+        """Read these events too: a tenth, then the rest. The difference omits starting and stopping."""
+        costs, decisions = [], []
+        with later.open("rb") as source:
+            for size in (later.stat().st_size // 10, -1):
+                lines = source.read(size) + source.readline()
+                with self.events.open("ab") as events:
+                    events.write(lines)
+                costs.append(self.run())
+                decisions.append(lines.count(b'"type":"trigger"'))
+        short, long = costs
+        return Pace(long.cpu_beyond(short) / (decisions[1] - decisions[0]), long.cpu_seconds / decisions[1])

@@ -6,18 +6,15 @@ from collections.abc import Iterator
 
 from benchmarks.speed import bare_loops
 from benchmarks.speed.bench import Bench, Result
-from benchmarks.speed.processes import Site, python
-from benchmarks.speed.workload import TIMED_ROUNDS, capped_config, stream
+from benchmarks.speed.processes import python
+from benchmarks.speed.workload import TIMED_ROUNDS, capped_config
 
 
 def throughput(bench: Bench) -> Iterator[Result]:
     standard = bench.standard
     site, decisions = standard.site, TIMED_ROUNDS * standard.world.market.customers
-    restart = site.run()
-    with standard.timed_events.open("rb") as timed, site.events.open("ab") as events:
-        shutil.copyfileobj(timed, events)
-    whole = site.run()
-    ours, model = decisions / whole.cpu_beyond(restart), standard.model
+    pace = site.pace(standard.timed_events)
+    ours = 1 / pace.steady
 
     rates, totals = {}, {}
     for name in bare_loops.MODELS:
@@ -26,35 +23,35 @@ def throughput(bench: Bench) -> Iterator[Result]:
             for source in (os.devnull, standard.timed_events)
         )
         rates[name], totals[name] = decisions / bare.cpu_beyond(starting), bare.cpu_seconds
-    for name in sorted(rates, key=rates.__getitem__, reverse=True):
+    for rank, name in enumerate(sorted(rates, key=rates.__getitem__, reverse=True)):
         yield Result(
-            f"`run`, decisions per CPU-second, {model}",
+            f"`run`, decisions per CPU-second, {standard.model}",
             f"{ours:,.0f}",
             f"{name}: {rates[name]:,.0f}",
             ours / rates[name],
-            at_least=2,
+            at_least=None if rank else 2,
         )
     fastest = min(totals, key=totals.__getitem__)
     yield Result(
-        f"The same with start-up, over {decisions:,} decisions",
-        f"{decisions / whole.cpu_seconds:,.0f}",
+        "The same with starting and stopping",
+        f"{1 / pace.all_in:,.0f}",
         f"{fastest}: {decisions / totals[fastest]:,.0f}",
-        totals[fastest] / whole.cpu_seconds,
+        totals[fastest] / decisions / pace.all_in,
     )
 
 
 def scaling(bench: Bench) -> Iterator[Result]:
     def costs(name: str, customers: int, rounds: int) -> tuple[float, float]:
-        """Microseconds per decision, and the seconds of a restart."""
-        world, starting = bench.world(customers, rounds=rounds), bench.idle_run
-        site = Site(bench.folder / name, capped_config(world), stream(world))
-        run, restart = site.run(), site.run()
+        """Microseconds per decision in the second half of a run, and the seconds of a restart after it."""
+        world = bench.world(customers, rounds=rounds)
+        site, later = bench.warmed(name, world, capped_config(world), rounds // 2)
+        pace, restart = site.pace(later), site.run()
         shutil.rmtree(bench.folder / name)
-        return 1e6 * run.cpu_beyond(starting) / len(world), restart.cpu_seconds
+        return 1e6 * pace.steady, restart.cpu_seconds
 
-    small, small_restart = costs("small", 30_000, 4)
-    longer, _ = costs("longer", 30_000, 40)
-    wider, wider_restart = costs("wider", 300_000, 4)
+    small, small_restart = costs("small", 30_000, 6)
+    longer, _ = costs("longer", 30_000, 60)
+    wider, wider_restart = costs("wider", 300_000, 6)
     for name, cost in (("events", longer), ("customers and state", wider)):
         path = f"Ten times the {name}, CPU per decision"
         yield Result(path, f"{cost:.1f} µs", f"{small:.1f} µs", cost / small, at_most=1.3)

@@ -71,7 +71,8 @@ def wide(bench: Bench, names: list[str]) -> Iterator[list[str]]:
         events = list(stream(world, logged_rounds=world.market.rounds // 2))
         for event in events:
             case.alter(event, rng)
-        Engine(capped_config(world)).process(events[:1000])  # compiles or loads the kernels
+        if standard is None:
+            Engine(capped_config(world)).process(events)  # loads the kernels and libraries
         engine, started = Engine(capped_config(world)), time.process_time()
         for first in range(0, len(events), 5000):
             engine.process(events[first : first + 5000])
