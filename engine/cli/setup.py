@@ -94,8 +94,8 @@ def _account(config: "Config", findings: "Findings") -> Iterator[str]:
     if unused := [name for name, _ in findings.features.most_common() if name not in config.features]:
         yield f"Features that are not declared, and are ignored: {_some(unused)}"
     if findings.foreign_channels:
-        names = _some(sorted(findings.foreign_channels))
-        yield f"Consent or opt-outs name channels that no action has; compare the spelling: {names}"
+        yield f"Channels that the config does not name: {_some(sorted(findings.foreign_channels))}"
+        yield "  An opt-out from one blocks every action. Mend the spelling, or see customers.other_channels."
     if findings.invalid_values:
         yield f"Feature values of the wrong type, read as missing: {findings.invalid_values:,}"
     yield from (f"Refused, {place}: {reason}" for place, reason in findings.refused[:SHOWN])

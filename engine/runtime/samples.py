@@ -63,10 +63,11 @@ class Findings:
 def examine(config: Config, samples: list[Sample]) -> Findings:
     """Read the samples as `run` would, deciding nothing."""
     from engine.core.events import COUNTED_ONCE, Decoder, id_text
+    from engine.core.rules import channel_table
     from engine.core.schema import Schema, channel_key
 
     schema, findings = Schema(config), Findings()
-    channels = {channel_key(action.channel) for action in config.actions.values()}
+    channels = set(channel_table(config).known.tolist())
     seen: set[tuple[int, int]] = set()
     for number, sample in enumerate(samples):
         parsed = parse_records(sample.records, config.mapping, partial("{}:{}".format, number))

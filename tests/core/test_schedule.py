@@ -1,6 +1,6 @@
 from engine.core.config import Refine
-from engine.core.settings import DAY
 from engine.core.schedule import Progress, Schedule
+from engine.core.settings import DAY
 
 SETTINGS = Refine()
 

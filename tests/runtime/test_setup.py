@@ -77,4 +77,4 @@ def test_check_and_run_count_the_events_that_are_dropped_without_a_dead_letter(t
 def test_check_names_an_opt_out_whose_channel_matches_no_action(tmp_path):
     leavers = [trigger(name, "c1", 0, type="unsubscribe", channel=name) for name in ("e-mail", "Email")]
     site = Site(tmp_path, leavers, '[actions.offer]\nchannel = "email"')
-    assert "spelling: e-mail\n" in Command("check", "--config", site.config, site.input).succeeded().out
+    assert "does not name: e-mail\n" in Command("check", "--config", site.config, site.input).succeeded().out
