@@ -27,7 +27,7 @@ def _murmur2(keys: Array, sizes: Array) -> Array:
     for row, size in enumerate(sizes):
         state, end = _SEED ^ size, start + size
         for first in range(start, end, 4):
-            word = 0
+            word = np.int64(0)
             for at in range(first, min(first + 4, end)):
                 word |= np.int64(keys[at]) << 8 * (at - first)
             if first + 4 <= end:

@@ -9,8 +9,9 @@ from connectors.kafka.interface import Fetched, Place, Record
 from engine.core.events import Decoder, EventBatch
 from engine.core.journal import pack_step
 from engine.core.learner import Learner
-from engine.core.loop import Step, advance
+from engine.core.loop import advance
 from engine.core.schema import Schema
+from engine.core.step import Step
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.intake import Taken
 from engine.runtime.kafka.journal import Journal, Saved
