@@ -71,11 +71,11 @@ def plain_model(schema: Schema, rows: Array) -> Model:
 
 
 def noise_of(schema: Schema, model: Model, posterior: Posterior, rows: Array) -> Noise:
-    """It reads no action, so that it weighs all actions alike, and no forest, so that it outlives one."""
+    """It reads no action, so that it weighs all actions alike, and no estimate, so that it outlives them."""
     rows = selected(rows, np.flatnonzero(informative(rows))[-NOISE_ROWS:])
     shares = np.bincount(rows["action"], minlength=len(schema.actions)) / max(len(rows), 1)
     means = np.stack([shares @ (posterior.step.mean + posterior.tail.mean), shares @ posterior.value.mean])
-    means *= ~model.basis.reads(schema.layout.forest).any(0)
+    means *= ~model.basis.reads(schema.layout.estimates).any(0)
     targets = np.stack([rows["orders"], order_values(model, rows)])
     counted = np.stack([np.ones(len(rows), bool), rows["orders"] > 0])
     return Noise.fit(model.basis, means, derive_inputs(schema.layout, rows["x"]), targets, counted)

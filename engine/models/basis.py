@@ -30,7 +30,13 @@ class Atom(NamedTuple):
 
     @property
     def opposite(self) -> "Atom":
-        return self._replace(offset=1 - self.offset, gain=-self.gain)
+        return self.with_gain(-self.gain)
+
+    def with_gain(self, gain: float) -> "Atom":
+        """Rising from 0 or falling from 1, and rounded as stored, so that equal atoms compare equal."""
+        low, high, gain = np.array([self.low, self.high, gain], np.float32).tolist()
+        offset = float(np.float32((gain < 0) - (gain * low if self.ramp else 0)))
+        return Atom(int(self.input), bool(self.ramp), low, high, offset, gain)
 
 
 ONE = Atom(GONE, False, 0, 0, offset=1, gain=0)

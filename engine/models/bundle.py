@@ -8,6 +8,7 @@ import numpy as np
 from engine.models.arrays import Array
 from engine.models.basis import Basis
 from engine.models.columns import derive_inputs
+from engine.models.effects import Effects
 from engine.models.forest import Forest
 from engine.models.layout import Layout
 from engine.models.noise import Noise
@@ -33,6 +34,7 @@ class Model:
     rhythm: Rhythm = Rhythm()
     trust: float = 0.0  # the share of the fitted carryover that randomised evidence bears out
     noise: Noise | None = None
+    effects: Effects | None = None
     forest: Forest | None = None
     q_scorer: QScorer | None = None
 
@@ -40,6 +42,8 @@ class Model:
         inputs = derive_inputs(layout, x)
         if self.forest is not None:
             self.forest.fill(layout, inputs, customer)
+        if self.effects is not None:
+            self.effects.fill(layout, inputs)
         return inputs
 
     def precisions(self, inputs: Array) -> Array:
@@ -47,7 +51,7 @@ class Model:
         return self.noise.precisions(inputs) if self.noise else np.ones((2, inputs.shape[1]), np.float32)
 
     def to_tree(self, layout: Layout) -> dict[str, Any]:
-        parts = {"basis": self.basis, "noise": self.noise, "forest": self.forest, "q_scorer": self.q_scorer}
+        parts = {name: getattr(self, name) for name in ("basis", "noise", "effects", "forest", "q_scorer")}
         trees = {name: None if part is None else part.to_tree(layout) for name, part in parts.items()}
         return {**vars(self), **trees, "rhythm": vars(self.rhythm)}
 
@@ -59,6 +63,7 @@ class Model:
             Rhythm(tree["rhythm"]["survival"], tuple(tree["rhythm"]["decay"])),
             tree["trust"],
             tree["noise"] and Noise.from_tree(layout, tree["noise"]),
+            tree["effects"] and Effects.from_tree(layout, tree["effects"]),
             tree["forest"] and Forest.from_tree(layout, tree["forest"]),
             tree["q_scorer"] and QScorer.from_tree(layout, tree["q_scorer"]),
         )

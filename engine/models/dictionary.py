@@ -16,7 +16,8 @@ MAX_LEVELS = 32  # of a category; the rarer ones share the baseline
 LEAST_SHARE = 0.004
 STEP_QUANTILES = (0.5, 0.25, 0.75, 0.9, 0.1)
 # Priors: a term's rarity is the log of the number of rivals among which it must stand out.
-HISTORY_RIVALS = 4.0
+HISTORY_RIVALS, EXPOSURE_RIVALS = 80.0, 1.0
+EFFECT_RIVALS = 0.2  # a fitted effect is only ever paired, and makes the pair likelier
 FOREST_RIVALS = 8.0
 STEP_RIVALS = 4.0
 
@@ -29,7 +30,7 @@ def spread_sample(count: int) -> Array:
 def plain_terms(layout: Layout, inputs: Array, limit: int) -> dict[Term, float]:
     """Up to `limit` single-input terms with their rarities, the most promising kinds first."""
     ranked: list[tuple[float, Atom, float]] = []
-    for place in readable(layout):
+    for place in (place for place in readable(layout) if place < layout.effects.start):
         rivals = input_rivals(layout, place)
         for rank, (atom, kinds) in enumerate(_atoms(layout, place, inputs[place])):
             ranked.append((_priority(layout, place, rank), atom, log(rivals * kinds)))
@@ -54,11 +55,13 @@ def input_rivals(layout: Layout, place: int) -> float:
     """How many inputs are as likely to matter as this one."""
     if place < layout.declared.stop:
         return layout.declared.stop
+    if place >= layout.effects.start:
+        return EFFECT_RIVALS
     if place >= layout.forest.start:
         return len(layout.actions) * (FOREST_RIVALS if "effect" in layout.inputs[place] else FOREST_RIVALS**2)
     if place >= layout.exposures.start:
-        return layout.exposures.stop - layout.exposures.start
-    return HISTORY_RIVALS * 20
+        return EXPOSURE_RIVALS * (layout.exposures.stop - layout.exposures.start)
+    return HISTORY_RIVALS
 
 
 def is_category(layout: Layout, place: int) -> bool:
@@ -79,7 +82,7 @@ def levels(values: Array) -> Array:
 
 def ramp(place: int, low: float, high: float) -> Atom:
     """0 up to `low`, 1 from `high`, and straight between."""
-    return exact(Atom(place, True, low, high, -low / (high - low), 1 / (high - low)))
+    return Atom(place, True, low, high).with_gain(1 / (high - low))
 
 
 def line(layout: Layout, place: int, values: Array) -> Atom | None:
@@ -88,15 +91,13 @@ def line(layout: Layout, place: int, values: Array) -> Atom | None:
     if len(present) < 2 or present.min() == present.max():
         return None
     if is_exposure(layout, place):
-        return exact(Atom(place, True, 0, np.inf, 0, 1 / max(1.0, 2 * float(present.std()))))
+        return Atom(place, True, 0, np.inf).with_gain(1 / max(1.0, 2 * float(present.std())))
     low, high = np.quantile(present, [0.01, 0.99]).tolist()
+    if place >= layout.effects.start:
+        # From zero, so that one coefficient makes an effect proportional to it.
+        return ramp(place, 0, high) if high > 1e-30 else None
     low, high = (low, high) if low < high else (float(present.min()), float(present.max()))
     return ramp(place, low, high) if high - low > 1e-30 else None
-
-
-def exact(atom: Atom) -> Atom:
-    """The atom as a basis stores it, so that equal atoms compare equal."""
-    return Atom(int(atom.input), bool(atom.ramp), *np.array(atom[2:], np.float32).tolist())
 
 
 def _atoms(layout: Layout, place: int, values: Array) -> Iterator[tuple[Atom, float]]:

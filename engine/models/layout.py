@@ -36,9 +36,13 @@ class Layout:
         self.lag_weights = np.array(list(lag_weights.values()), np.float32)  # (exposure, lag, action)
         self.time_weights = np.array(list(time_weights.values()), np.float32)  # (exposure, x)
         forest = [f"forest_{part}:{name}" for part in ("effect", "spread") for name in actions[1:]]
-        self.inputs = [*self.x, *lag_weights, *time_weights, *forest]
-        self.exposures = slice(len(self.x), len(self.inputs) - len(forest))
-        self.forest = slice(self.exposures.stop, len(self.inputs))
+        effects = [f"fitted_effect:{name}" for name in actions[1:]]
+        self.inputs = [*self.x, *lag_weights, *time_weights, *forest, *effects]
+        self.exposures = slice(len(self.x), len(self.x) + len(lag_weights) + len(time_weights))
+        self.estimates = slice(self.exposures.stop, len(self.inputs))
+        self.forest = slice(self.estimates.start, self.estimates.start + len(forest))
+        self.effects = slice(self.forest.stop, len(self.inputs))
+        self._contacts = len(contacts)
 
     def current(self, name: str) -> str:
         """Today's name for a stored input."""
@@ -66,12 +70,13 @@ class Layout:
         renamed = self._renamed([f"action:{name}" for name in stored])
         return _places(renamed, [f"action:{name}" for name in self.actions])
 
-    def same_contact(self, exposure: int) -> range:
-        """The places of every exposure to the contact that this one measures."""
-        kernels = len(LAG_SPANS) + len(EXPOSURE_HALF_LIVES)
-        contacts = (self.exposures.stop - self.exposures.start) // kernels
-        first = self.exposures.start + (exposure - self.exposures.start) % contacts
-        return range(first, self.exposures.stop, contacts)
+    def contact_of(self, exposure: Any) -> Any:
+        """The action that the exposure at this place measures; one past the last for "any"."""
+        return 1 + (exposure - self.exposures.start) % self._contacts
+
+    def exposures_to(self, contact: int) -> range:
+        """The places of a contact's exposures, those by decisions first."""
+        return range(self.exposures.start + contact - 1, self.exposures.stop, self._contacts)
 
     def reach(self, survival: float, decay: Sequence[float]) -> Array:
         """(exposure, action): the exposure that one contact leaves, summed over the later decisions.

@@ -18,6 +18,7 @@ from engine.models.statistics import PAST, PRESENT, STEP, TAIL, UNSUBSCRIBED, St
 
 DRAWS = 24
 _NO_CHAIN = np.zeros(0, np.int64)
+OWN_EXPOSURE, OTHER_EXPOSURE = 3.0, 0.5  # odds: an action is worn out mostly by itself
 PRIOR_WEIGHT = 2.0  # in terms: how soon the data overrule the prior's sizes and counts
 
 
@@ -120,7 +121,8 @@ class _Blocks:
         self.family = np.where(basis.columns["right"] > 0, 2, 1)
         self.family[basis.reads(layout.exposures).any(0)] = 3
         self.family[0] = 0
-        self.from_forest = basis.reads(layout.forest).any(0)
+        self.estimated = basis.reads(layout.estimates).any(0)
+        self.tilt = np.tile(_tilt(layout, basis, len(kinds)), (len(periods), 1))
 
     def totals(self, sums: Array) -> Array:
         totals: Array = self.sets @ sums.reshape(2 * self.actions, -1)
@@ -164,7 +166,24 @@ class _Blocks:
             expected = (PRIOR_WEIGHT * prior.terms[group % 3] + found) / (PRIOR_WEIGHT + blocks.sum())
             expected[0] = prior.level_odds * (0.2 if group % 3 == 1 else 1)
             odds[blocks] = np.log(expected)[self.family] - self.rarity
-        # The forest estimates effects. In the baseline it would hide carryover from the planner.
-        odds[np.ix_(self.kind == 0, self.from_forest)] = -np.inf
+        odds += self.tilt
+        if prior is VALUE_PRIOR:
+            odds[:, self.estimated] = -np.inf
         odds[0, 0] = np.inf
         return odds.ravel()
+
+
+def _tilt(layout: Layout, basis: Basis, blocks: int) -> Array:
+    """(blocks of one era, columns): log odds for or against a term, by where it would apply."""
+    inputs = basis.atoms["input"][np.stack([basis.columns["left"], basis.columns["right"]])]
+    exposed, scaled = basis.reads(layout.exposures), basis.reads(layout.effects)
+    exposure_of = (layout.contact_of(inputs) * exposed).max(0)
+    effect_of, block = ((inputs + 1 - layout.effects.start) * scaled).max(0), np.arange(blocks)[:, None]
+    tilt: Array = (exposure_of * block > 0) * np.log(
+        np.where(exposure_of == block, OWN_EXPOSURE, OTHER_EXPOSURE)
+    )
+    # A fitted effect wears out in its own action, or echoes in the baseline after it.
+    tilt[(effect_of > 0) & (effect_of != np.where(block, block, exposure_of))] = -np.inf
+    # Any other estimate in the baseline would hide carryover from the planner.
+    tilt[0, basis.reads(layout.estimates).any(0) & (exposure_of == 0)] = -np.inf
+    return tilt

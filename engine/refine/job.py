@@ -9,6 +9,7 @@ from engine.core.lessons import noise_of, plain_model, rhythm_of, value_limit
 from engine.core.schema import Schema
 from engine.models.arrays import Array
 from engine.models.bundle import Bundle
+from engine.models.effects import Effects
 from engine.refine.evidence import CLEAR, steps_tell, weigh_dynamics
 from engine.refine.gate import compare, held_out, lack_of_data
 from engine.refine.sample import Fit, Sample
@@ -66,6 +67,7 @@ def _respond(training: Sample, incumbent: Fit, verdict: Verdict) -> Fit:
         rhythm=rhythm_of(schema, training.rows),
         trust=0.0,
         noise=noise_of(schema, incumbent.model, incumbent.posterior, training.rows),
+        effects=Effects.of(schema.layout, incumbent.model.basis, incumbent.posterior.step.mean),
         forest=None,
         q_scorer=None,
     )
@@ -83,7 +85,8 @@ def _respond(training: Sample, incumbent: Fit, verdict: Verdict) -> Fit:
     if verdict["forest_served"] or model.forest is None:
         return fit
     basis = fit.model.basis.subset(np.flatnonzero(~reads))
-    return training.fit(replace(fit.model, basis=basis, forest=None), fit.chains_on(basis))
+    model = replace(fit.model, basis=basis, forest=None)
+    return training.seen_by(model).fit(model, fit.chains_on(basis))
 
 
 def _look_ahead(sample: Sample, held: Array, candidate: Fit, verdict: Verdict) -> Fit:

@@ -70,7 +70,7 @@ def far_sighted(scorer: QScorer | None, device: str) -> Policy:
 
 
 def _state_basis(sample: Sample, fit: Fit) -> Basis:
-    """The latest actions, the forest's estimates, and the atoms that matter most to the response."""
+    """The latest actions, the estimated effects, and the atoms that matter most to the response."""
     layout, basis, posterior = sample.schema.layout, fit.model.basis, fit.posterior
     contacts = range(1, len(layout.actions))
     lagged = [
@@ -78,15 +78,17 @@ def _state_basis(sample: Sample, fit: Fit) -> Basis:
         for lag in range(LAGS - 1)
         for action in contacts
     ]
-    forest = [
-        line(layout, place, sample.spread[place]) for place in range(layout.forest.start, layout.forest.stop)
+    effects = [
+        *range(layout.effects.start, layout.effects.stop),
+        *range(layout.forest.start, layout.forest.stop),
     ]
+    estimates = [line(layout, place, sample.spread[place]) for place in effects]
     sizes = sum(
         np.abs(head.mean).max(0) / (np.abs(head.mean).max() + 1e-30)
         for head in (posterior.step, posterior.value)
     )
     columns = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
     used = [atom.opposite if atom.gain < 0 else atom for column in columns for atom in basis.term(column)]
-    ranked = [*lagged[: STATE_COLUMNS // 3], *forest[: STATE_COLUMNS // 6], *used]
+    ranked = [*lagged[: STATE_COLUMNS // 3], *estimates[: STATE_COLUMNS // 5], *used]
     atoms = [atom for atom in dict.fromkeys(ranked) if atom and atom != ONE]
     return build_basis({(atom, ONE): 0.0 for atom in atoms[: STATE_COLUMNS - 1]}, sample.spread)

@@ -23,6 +23,8 @@ from engine.refine.shapes import Shapes, atom_values, gains
 
 ROUNDS = 3
 SERVED_COLUMNS, PLAIN_COLUMNS, PROPOSED_COLUMNS = 176, 80, 140
+WEAR_COLUMNS = 20
+_WEAR_KERNELS = ((1, True), (0, True), (2, True), (1, False), (4, True))  # the likeliest first
 PARENTS, FINDS_A_PARENT, RESHAPES = 10, 3, 3
 PAIR_RARITY = log(6)  # a pair has several spellings: either side may be turned over
 KERNEL_SCORE = -2.0  # log odds, as for a middling find
@@ -45,6 +47,7 @@ def search_basis(sample: Sample, start: Fit) -> Fit:
         basis = build_basis({term: _rarity(shapes, term) for term in terms}, sample.spread)
         return sample.fit(replace(fit.model, basis=basis), fit.chains_on(basis, became))
 
+    plain += _wear_terms(sample)
     became = _moved_to_today(shapes, _in_use(fit))
     fit, proposed = refit([*became.values(), *plain], became), []
     for _ in range(ROUNDS):
@@ -54,6 +57,19 @@ def search_basis(sample: Sample, start: Fit) -> Fit:
     # Spare room goes to plain and promising terms, which the online learner may yet find a use for.
     ranked = dict.fromkeys([*_in_use(fit)[: SERVED_COLUMNS - PLAIN_COLUMNS], *plain, *proposed])
     return refit(islice(ranked, SERVED_COLUMNS - 1))
+
+
+def _wear_terms(sample: Sample) -> list[Term]:
+    """Each contact's fitted effect times its recent exposures, which may weaken or echo it."""
+    layout, pairs = sample.schema.layout, []
+    contacts = range(1, len(layout.actions))
+    anyone = layout.exposures_to(len(layout.actions) if len(contacts) > 1 else 1)
+    for kernel, own in _WEAR_KERNELS:
+        for contact in contacts:
+            exposure = (layout.exposures_to(contact) if own else anyone)[kernel]
+            places = layout.effects.start + contact - 1, exposure
+            pairs.append([line(layout, place, sample.spread[place]) for place in places])
+    return [_product(effect, exposure) for effect, exposure in pairs if effect and exposure][:WEAR_COLUMNS]
 
 
 def _in_use(fit: Fit) -> list[Term]:
@@ -120,7 +136,10 @@ class _Proposer:
     def _parents(self, coefficients: Array) -> list[Atom]:
         columns = np.argsort(-np.abs(coefficients), kind="stable")[: np.count_nonzero(coefficients)]
         atoms = (atom for column in columns[: 2 * PARENTS].tolist() for atom in self._basis.term(column))
-        return [atom for atom in dict.fromkeys(atoms) if atom.input in self._shapes.places]
+        end = self._sample.schema.layout.effects.start
+        return [
+            atom for atom in dict.fromkeys(atoms) if atom.input in self._shapes.places and atom.input < end
+        ]
 
     def _scan_block(
         self, block: _Block, parents: list[Atom], residual: Array, mass: Array, noise: float
@@ -142,6 +161,7 @@ class _Proposer:
         """Propose `parent` times new atoms, and times other shapes of those it has. Returns the new atoms."""
         shapes, cost = self._shapes, self._shapes.rarity(parent) / 2
         scores = gains(shapes.values, sums[shapes.owner]) / (2 * noise) - shapes.rarities
+        scores[shapes.reading(self._sample.schema.layout.effects)] = -np.inf
         finds: dict[int, int] = {}
         for shape in np.argsort(-scores)[:200].tolist():
             if len(finds) < FINDS_A_PARENT:
@@ -182,9 +202,10 @@ class _Proposer:
         """The same contact's exposure may fade faster or slower than in the term at hand."""
         layout = self._sample.schema.layout
         if is_exposure(layout, place):
-            for other in layout.same_contact(place):
+            for other in layout.exposures_to(layout.contact_of(place)):
                 if atom := line(layout, other, self._sample.spread[other]):
                     self._keep(_product(parent, atom), KERNEL_SCORE)
 
     def _keep(self, term: Term, score: float) -> None:
-        self._scores[term] = max(score, self._scores.get(term, -np.inf))
+        if max(atom.input for atom in term) < self._sample.schema.layout.effects.start:
+            self._scores[term] = max(score, self._scores.get(term, -np.inf))

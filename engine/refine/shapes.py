@@ -39,6 +39,11 @@ class Shapes:
     def in_bins(self, atoms: list[Atom]) -> Array:
         return atom_values(atoms, self._typical, self._typical)
 
+    def reading(self, inputs: slice) -> Array:
+        """Which shapes read one of these inputs."""
+        places = np.array(self.places)[self.owner]
+        return (places >= inputs.start) & (places < inputs.stop)
+
     def rarity(self, atom: Atom) -> float:
         if atom not in self._rarities:
             self._rarities[atom] = self._rarity(atom)
@@ -67,6 +72,8 @@ class Shapes:
         return self.atoms[int(own[np.abs(self.values[own] - self.in_bins([atom])).sum(1).argmin()])]
 
     def _is_line(self, atom: Atom) -> bool:
+        if atom.input >= self._layout.estimates.start:
+            return True
         if is_exposure(self._layout, atom.input):
             return atom.ramp and atom.high == np.inf
         values = self._spread[atom.input]

@@ -47,7 +47,7 @@ def fit_world(sample: Sample, fit: Fit) -> World:
         schema.config.refine.discount_half_life / DAY,
         MOST_SURVIVAL,
         sample.rows["x"][starts],
-        sample.inputs[layout.forest, starts].T,
+        sample.inputs[layout.estimates, starts].T,
         np.isin(sample.rows["blocked"][starts], _SIMULATED),
     )
 

@@ -74,7 +74,10 @@ def test_the_simulator_builds_the_features_and_columns_that_the_loop_does(borrow
     later = np.flatnonzero(sample.previous >= 0)
     later = later[sample.rows["step_orders"][sample.previous[later]] == 0][-300:]
     earlier, simulator = sample.previous[later], Simulator(world, "cpu", 0)
-    customers = simulator.customers(300)._replace(x=torch.tensor(sample.rows["x"][earlier]))
+    customers = simulator.customers(300)._replace(
+        x=torch.tensor(sample.rows["x"][earlier]),
+        estimates=torch.tensor(sample.inputs[world.layout.estimates, earlier].T),
+    )
     nothing, action = torch.zeros(300), torch.tensor(sample.action[earlier])
     stepped = simulator.step(customers, action, nothing, nothing, simulator.luck(customers))
     beyond_declared = slice(world.layout.declared.stop, None)

@@ -16,7 +16,7 @@ _Tables = TypeVar("_Tables", bound=NamedTuple)
 
 class Customers(NamedTuple):
     x: Tensor
-    forest_inputs: Tensor
+    estimates: Tensor
     allowed: Tensor
     sends: Tensor  # (customers, caps, places): days since each cap's latest sends, newest first
 
@@ -78,13 +78,13 @@ class Simulator:
         latest = torch.where(covered, days[:, None], torch.inf).sort(2).values
         places = int(world.caps.limit.max(initial=1))
         sends = torch.nn.functional.pad(latest, (0, places - LAGS), value=torch.inf)
-        return Customers(x, self.tensor(world.forest_inputs[drawn]), self.tensor(world.allowed[drawn]), sends)
+        return Customers(x, self.tensor(world.estimates[drawn]), self.tensor(world.allowed[drawn]), sends)
 
     def look(self, customers: Customers) -> Outlook:
         x, layout = customers.x, self._layout
         taken = x[:, layout.lags, None] == torch.arange(len(layout.actions), device=self.device)
         exposures = taken.flatten(1).float() @ self._lag_weights, x[:, layout.remembered] @ self._time_weights
-        inputs = torch.cat([x, *exposures, customers.forest_inputs, x.new_full((len(x), 1), torch.nan)], 1)
+        inputs = torch.cat([x, *exposures, customers.estimates, x.new_full((len(x), 1), torch.nan)], 1)
         orders, value, unsubscribed, carried = self._response @ self._columns(inputs).T
         profit = self._prices.profit(orders, value, unsubscribed)
         prepaid = profit + carried * self._prices.of_order(value)[0]

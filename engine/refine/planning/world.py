@@ -52,7 +52,7 @@ class World:
     caps: DayCaps
     half_life_days: float  # of the discount
     most_discount: float
-    # Real customers to start from: features, the forest's inputs, and what their other rules allow.
+    # Real customers to start from: features, estimated inputs, and what their other rules allow.
     x: Array
-    forest_inputs: Array
+    estimates: Array
     allowed: Array
