@@ -132,6 +132,7 @@ def latency(bench: KafkaBench, deployment: KafkaDeployment, library: str) -> Ite
             echo.wait()
     bench.site.skip_decisions()
     process, worker = bench.start_worker(library), bench.site.workers[-1]
+    bench.site.wait_for_group([worker])
     p99_seconds(bench.site, warm_up)
     ours = {"": p99_seconds(bench.site, steady)}
     if deployment.models().wanted:

@@ -70,7 +70,9 @@ class Feeder:
 
     def _delivered(self, triggers, orders):
         try:
-            self.site.send(triggers, "triggers")
+            # Erasing a stranger makes a snapshot due, so faults strike during snapshots too.
+            stranger = {"type": "erase", "customer_id": f"stranger{self.sent}", "time": triggers[0]["time"]}
+            self.site.send([stranger, *triggers], "triggers")
             self.site.send(orders, "orders")
         except BrokerError:
             return self.abandoned.is_set()
@@ -139,6 +141,7 @@ def test_nothing_is_lost_or_doubled_and_no_cap_or_budget_is_broken(broker, new_s
     decisions = site.read("decisions")
     assert Counter(decision["trigger_id"] for decision in decisions) == Counter(triggers.keys())
     assert site.read("dead-letters") == []
+    assert all(site.client.first_offsets(site.places("state")).values()), "a partition never took a snapshot"
     contacts = [decision["customer_id"] for decision in decisions if decision["action"] != "none"]
     # Live, caps and budgets count a contact when it is made, so the whole run shares one window and day.
     assert max(Counter(contacts).values()) == CAP

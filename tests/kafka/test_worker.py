@@ -1,5 +1,7 @@
 """What one worker makes of its topics."""
 
+import itertools
+import math
 from contextlib import closing
 
 import pytest
@@ -8,9 +10,10 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 
 from engine import Engine
 from engine.errors import LiftstreamError, StateError
-from engine.runtime.kafka import exchange, intake, journal, worker
+from engine.runtime.kafka import chunks, exchange, intake, journal, shard, worker
 from engine.runtime.kafka.history import read_range
 from tests.kafka.shop import START, orders_for, outcome, trigger, visits
+from tests.support.waiting import wait_until
 
 
 def by_time(events):
@@ -32,6 +35,32 @@ def test_one_partition_decides_as_the_library_does_and_its_state_topic_stays_sho
     (state,) = site.places("state")
     assert site.client.first_offsets([state])[state] > 0
     assert len(site.records("state")) < len(events) / 30
+
+
+def test_steps_go_on_during_a_snapshot_and_a_half_written_one_costs_nothing(
+    new_site, start, operate, monkeypatch
+):
+    monkeypatch.setattr(journal, "LEAST_BYTES_BETWEEN_SNAPSHOTS", 0)
+    monkeypatch.setattr(journal, "LEAST_STEP_BYTES", 1 << 30)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 30_000)
+    monkeypatch.setattr(shard, "IDLE_SECONDS", math.inf)
+    site, triggers = new_site(), (trigger(f"t{n}", f"c{n}", 0) for n in itertools.count())
+    (state,), deployment = site.places("state"), operate(site)
+
+    def first_offset_after_a_step(owner, count=1):
+        site.send(itertools.islice(triggers, count))
+        owner.until(site.drained)
+        return site.client.first_offsets([state])[state]
+
+    with closing(start(site)) as owner:
+        for count in (300, 1, 1, 1):
+            assert first_offset_after_a_step(owner, count) == 0
+    keys = [key for _, key, _ in site.records("state")]
+    assert keys[-4:] == [b"step#0", b"snapshot#0", b"step#0", b"snapshot#1"]
+    assert deployment.status()["open_decisions"] == 303
+    owner = start(site)
+    wait_until(lambda: first_offset_after_a_step(owner), pause=0)
+    assert deployment.status()["open_decisions"] == len(site.read("decisions"))
 
 
 def test_bad_records_are_dead_lettered_with_their_offsets_and_the_partition_advances(new_site, start):

@@ -15,16 +15,12 @@ FORMAT_VERSION = 1
 _HEADER = struct.Struct("<B8sII")  # format version, the value's own mark, this chunk's index, chunk count
 
 
-def split(name: str, value: bytes) -> list[Record]:
+def split(name: str, value: bytes) -> Iterator[Record]:
     """Each chunk has a key of its own, so that compaction keeps all of a name's latest value."""
     mark, starts = os.urandom(8), range(0, len(value) or 1, CHUNK_BYTES)
-    return [
-        (
-            f"{name}#{index}".encode(),
-            _HEADER.pack(FORMAT_VERSION, mark, index, len(starts)) + value[start : start + CHUNK_BYTES],
-        )
-        for index, start in enumerate(starts)
-    ]
+    for index, start in enumerate(starts):
+        header = _HEADER.pack(FORMAT_VERSION, mark, index, len(starts))
+        yield f"{name}#{index}".encode(), header + value[start : start + CHUNK_BYTES]
 
 
 def tombstones(name: str, value: bytes) -> list[Record]:

@@ -49,4 +49,5 @@ def _erase_as_owner(cluster: Cluster, config: Config, index: int, event: dict[st
         learner = Learner(schema)
         partition = replayed(saved, schema, learner)
         advance(partition, learner, Decoder(schema).decode([event]))
-        journal.snapshot(saved.snapshot.header, snapshot_parts(partition, learner))
+        journal.start_snapshot(saved.snapshot.header, snapshot_parts(partition, learner))
+        journal.finish_snapshot()

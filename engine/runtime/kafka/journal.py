@@ -6,31 +6,33 @@ The commit order, and what a crash at each point costs:
    every later write of that owner fail. Only then is the state read, so no step can follow unseen.
 2. Commit. One transaction holds a batch's decisions, dead letters, journal step and input offsets. Before
    it commits, no reader sees any of them and the next owner decides the batch anew; after, it replays it.
-3. Snapshot, in a transaction of its own, then delete the records before it. A crash between the two only
-   leaves more to read.
+3. Snapshot. Its chunks travel a few at a time among the later steps, so that decisions never wait for a
+   whole one. The records before it are deleted once the last has committed; a crash only leaves more to read.
 """
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from connectors.kafka.interface import EARLIEST, Place, Record
 from engine.errors import StateError
 from engine.runtime.jobs import read_parts, write_parts
-from engine.runtime.kafka.chunks import Assembler, read_until, split
+from engine.runtime.kafka.chunks import CHUNK_BYTES, Assembler, read_until, split
 from engine.runtime.kafka.cluster import Cluster
 
-# A snapshot is due when the steps outweigh the last one, so a restore reads at most about twice the state.
+# A snapshot is due when the steps outweigh the last one, so a restore reads a few times the state at most.
 LEAST_BYTES_BETWEEN_SNAPSHOTS = 16 << 20
 # However small a step is, replaying it costs about as much as reading this many bytes.
 LEAST_STEP_BYTES = 16 << 10
+CHUNKS_WITHOUT_A_STEP = 8
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A snapshot or a step. Its header holds `sequence`, and the next offset of each topic as `offsets`."""
+    """A snapshot or a step. Its header counts the steps in `sequence`, and has each topic's next offset."""
 
     header: dict[str, Any]
     parts: list[bytes]
@@ -39,11 +41,15 @@ class Entry:
 @dataclass
 class Saved:
     snapshot: Entry
-    steps: list[Entry] = field(default_factory=list)
+    steps: list[Entry]
 
     @property
     def last(self) -> Entry:
         return self.steps[-1] if self.steps else self.snapshot
+
+    @property
+    def whole(self) -> bool:
+        return bool(self.last.header["sequence"] == self.snapshot.header["sequence"] + len(self.steps))
 
 
 def read_saved(cluster: Cluster, index: int) -> Saved | None:
@@ -52,32 +58,38 @@ def read_saved(cluster: Cluster, index: int) -> Saved | None:
     while True:
         first = cluster.client.first_offsets([place])[place]
         saved = _read_once(cluster, place)
-        if saved is None and first == 0 == cluster.client.first_offsets([place])[place]:
-            return None
-        if saved is not None:
+        if saved and saved.whole:
             return saved
         # The owner may have trimmed the topic under this reader, in which case a newer snapshot awaits.
-        if cluster.client.first_offsets([place])[place] == first:
-            raise StateError(f"{place.topic} partition {index} has lost its snapshot; restore the topic")
+        if cluster.client.first_offsets([place])[place] != first:
+            continue
+        if saved is None and first == 0:
+            return None
+        lost = "a step" if saved else "its snapshot"
+        raise StateError(f"{place.topic} partition {index} has lost {lost}; restore the topic")
 
 
 def _read_once(cluster: Cluster, place: Place) -> Saved | None:
     end = cluster.client.end_offsets([place])[place]
-    assembler, saved = Assembler(place), None
+    assembler, snapshot, steps = Assembler(place), None, list[Entry]()
     with closing(cluster.client.reader({place: EARLIEST})) as reader:
         for fetched in read_until(reader, place, end, 2 * cluster.settings.timeout):
             for value in assembler.add(fetched):
                 entry = Entry(*read_parts(io.BytesIO(value.data or b"")))
                 if value.name == "snapshot":
-                    saved = Saved(entry)
-                elif saved and entry.header["sequence"] == saved.last.header["sequence"] + 1:
-                    saved.steps.append(entry)
-                elif saved:
-                    raise StateError(
-                        f"{place.topic} partition {place.partition} lacks the step before offset "
-                        f"{value.offset}; restore the topic"
-                    )
-    return saved
+                    snapshot = entry
+                    steps = [step for step in steps if step.header["sequence"] > entry.header["sequence"]]
+                else:
+                    steps.append(entry)
+    return Saved(snapshot, steps) if snapshot else None
+
+
+@dataclass(frozen=True)
+class _Unwritten:
+    """What is left of a snapshot, and the offsets before which it makes records needless."""
+
+    chunks: Iterator[Record]
+    replaces: dict[Place, int]
 
 
 class Journal:
@@ -90,6 +102,7 @@ class Journal:
         self._writer = cluster.client.transactional_writer(f"{group}.{index}", group)
         self.offsets: dict[str, int] = {}
         self._sequence = self.snapshot_bytes = self._step_bytes = 0
+        self._unwritten: _Unwritten | None = None
 
     def restore(self) -> Saved | None:
         saved = read_saved(self._cluster, self.index)
@@ -105,6 +118,10 @@ class Journal:
                 "decide them again; restore the topic, or use a new kafka.group"
             )
         return None
+
+    @property
+    def saving(self) -> bool:
+        return self._unwritten is not None
 
     @property
     def snapshot_due(self) -> bool:
@@ -123,26 +140,49 @@ class Journal:
             if offset != self.offsets.get(topic)
         }
         self.offsets = {**self.offsets, **offsets}
-        # The journal's offsets are the ones resumed from. The group's are there for lag monitors.
-        self._writer.write({**records, self._place: self._records("step", header, [block])}, moved)
+        self._sequence += 1
         self._step_bytes += _weight([block])
+        # A snapshot goes out faster than steps do, so it ends before the next is due.
+        self._write(
+            [*self._chunks("step", header, [block])], 1 + 2 * len(block) // CHUNK_BYTES, records, moved
+        )
 
-    def snapshot(self, header: dict[str, Any], parts: list[bytes]) -> None:
-        start = self._client.end_offsets([self._place])[self._place]
-        self._writer.write({self._place: self._records("snapshot", header, parts)})
-        self.snapshot_bytes, self._step_bytes = _weight(parts), 0
-        if start:
-            self._client.delete_before(self._place, start)
-        # The inbox holds raw ids, so it is not left to its retention. `erase` waits for this step.
+    def start_snapshot(self, header: dict[str, Any], parts: list[bytes]) -> None:
+        """`parts` is the state after the last step. Later commits carry it, as does `continue_snapshot`."""
+        # The inbox holds raw ids, so it is not left to its retention. `erase` waits for it to be trimmed.
         inbox = self._cluster.inbox(self.index)
-        if taken := self.offsets.get(inbox.topic):
-            self._client.delete_before(inbox, taken)
+        replaces = self._client.end_offsets([self._place]) | {inbox: self.offsets.get(inbox.topic, 0)}
+        self._unwritten = _Unwritten(self._chunks("snapshot", header, parts), replaces)
+        self.snapshot_bytes, self._step_bytes = _weight(parts), 0
+
+    def continue_snapshot(self) -> None:
+        self._write([], CHUNKS_WITHOUT_A_STEP, {}, {})
+
+    def finish_snapshot(self) -> None:
+        while self.saving:
+            self.continue_snapshot()
 
     def close(self) -> None:
         self._writer.close()
 
-    def _records(self, name: str, header: dict[str, Any], parts: list[bytes]) -> list[Record]:
-        self._sequence += 1
+    def _write(
+        self,
+        step: list[Record],
+        room: int,
+        records: Mapping[Place, Sequence[Record]],
+        moved: dict[Place, int],
+    ) -> None:
+        chunks = [*islice(self._unwritten.chunks, room)] if self._unwritten else []
+        if step or chunks:
+            # The journal's offsets are the ones resumed from. The group's are there for lag monitors.
+            self._writer.write({**records, self._place: step + chunks}, moved)
+        if self._unwritten and len(chunks) < room:
+            for place, offset in self._unwritten.replaces.items():
+                if offset:
+                    self._client.delete_before(place, offset)
+            self._unwritten = None
+
+    def _chunks(self, name: str, header: dict[str, Any], parts: list[bytes]) -> Iterator[Record]:
         packed = io.BytesIO()
         write_parts(packed, {**header, "sequence": self._sequence, "offsets": self.offsets}, *parts)
         return split(name, packed.getvalue())

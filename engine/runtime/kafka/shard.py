@@ -23,6 +23,7 @@ from engine.runtime.kafka.routing import Router
 # Erased people leave the state topic with the next snapshot. Snapshots for that cause are this far apart.
 ERASURE_SNAPSHOT_SECONDS = 2.0
 ERASURE_SECONDS_PER_BYTE = 1e-7
+IDLE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Shard:
         self.inbox = cluster.inbox(self.index)
         self._unrecorded = saved is None or not is_current(saved, cluster, schema.config)
         self._holds_erased = saved is not None and any(step.header["erases"] for step in saved.steps)
-        self._saved_at = 0.0
+        self._saved_at = self._stepped_at = 0.0
         self.has_rerouted = False
 
     def decide(
@@ -83,21 +84,23 @@ class Shard:
     def commit(self, work: Work) -> None:
         block = pack_step(work.batch, work.step)
         self.journal.commit({"erases": bool(work.step.erased)}, block, work.records, work.offsets)
+        self._stepped_at = time.monotonic()
 
-    @property
-    def snapshot_due(self) -> bool:
-        """A new partition, or one under a new config, must be saved before it takes a step."""
+    def save(self) -> None:
+        """Start a snapshot if one is due, and write more of one that no steps are carrying."""
+        now = time.monotonic()
         rest = max(ERASURE_SNAPSHOT_SECONDS, ERASURE_SECONDS_PER_BYTE * self.journal.snapshot_bytes)
-        purge = self._holds_erased and time.monotonic() - self._saved_at > rest
-        return self._unrecorded or purge or self.journal.snapshot_due
-
-    def snapshot(self) -> list[bytes]:
-        return snapshot_parts(self.partition, self._learner)
-
-    def save(self, snapshot: list[bytes]) -> None:
-        self.journal.snapshot(snapshot_header(self._cluster, self._schema.config), snapshot)
-        self._unrecorded = self._holds_erased = False
-        self._saved_at = time.monotonic()
+        purge = self._holds_erased and now - self._saved_at > rest
+        if not self.journal.saving and (self._unrecorded or purge or self.journal.snapshot_due):
+            header = snapshot_header(self._cluster, self._schema.config)
+            self.journal.start_snapshot(header, snapshot_parts(self.partition, self._learner))
+            self._holds_erased, self._saved_at = False, now
+        if self._unrecorded:
+            # A new partition, or one under a new config, has nothing yet that a step could be replayed on.
+            self.journal.finish_snapshot()
+            self._unrecorded = False
+        elif now - self._stepped_at > IDLE_SECONDS:
+            self.journal.continue_snapshot()
 
     def close(self) -> None:
         self._learner.release(self.index)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -127,19 +128,18 @@ class Worker:
                 work = shard.decide(self._decoder, taken, inbox, beats, paused)
                 commits.append((shard, work, self._pool.submit(shard.commit, work)))
         for shard, work, commit in commits:
-            if self._succeeded(shard, commit):
+            if self._succeeded(shard, commit.result):
                 self._monitor.record_step(work.batch, work.step, time.monotonic() - read_at, work.unreadable)
                 self._sharing.note_settled(shard.index, len(work.step.settled))
                 self._note_rerouted(shard, work.rerouted)
 
     def _snapshot(self) -> None:
-        due = [shard for shard in self._holdings.shards.values() if shard.snapshot_due]
-        for shard, saving in [(shard, self._pool.submit(shard.save, shard.snapshot())) for shard in due]:
-            self._succeeded(shard, saving)
+        for shard in list(self._holdings.shards.values()):
+            self._succeeded(shard, shard.save)
 
-    def _succeeded(self, shard: Shard, write: Future[None]) -> bool:
+    def _succeeded(self, shard: Shard, write: Callable[[], None]) -> bool:
         try:
-            write.result()
+            write()
         except BrokerError as error:
             self._holdings.fail(shard.index, error)
             return False
