@@ -78,6 +78,9 @@ class Layout:
         """The places of a contact's exposures, those by decisions first."""
         return range(self.exposures.start + contact - 1, self.exposures.stop, self._contacts)
 
+    def exposures_to_any(self) -> range:
+        return self.exposures_to(self._contacts)
+
     def reach(self, survival: float, decay: Sequence[float]) -> Array:
         """(exposure, action): the exposure that one contact leaves, summed over the later decisions.
 

@@ -1,15 +1,17 @@
 """From a fitted world to a served Q-network, kept only if it gains in the simulator."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from engine.models.basis import ONE, Atom, Basis
+from engine.models.basis import GONE, ONE, Atom, Basis
 from engine.models.columns import build_basis
 from engine.models.dictionary import line
-from engine.models.history import LAGS
 from engine.models.q_scorer import QScorer, resolve_device
 from engine.refine.planning.dqn import train
 from engine.refine.planning.network import Options
@@ -18,36 +20,43 @@ from engine.refine.planning.world import World
 from engine.refine.sample import Fit, Sample
 
 STATE_COLUMNS = 56
-TRIAL_CUSTOMERS, TRIAL_STEPS = 1024, 20
+TRIAL_CUSTOMERS, TRIAL_STEPS = 768, 24
+# A slight overestimate of what a contact costs later can put it off for ever, so less weight often earns more.
+TRIED_WEIGHTS = (0.35, 0.65, 1.0)
 LEAST_GAIN = 0.002  # of the incremental profit; less would not pay for the serving time
 
 
 def plan(sample: Sample, fit: Fit, world: World) -> tuple[QScorer | None, dict[str, Any]]:
     """The scorer of the long-run term beyond straight carryover, and its simulated gain."""
     settings, seed = sample.schema.config.refine, sample.schema.config.seed
-    device = resolve_device(settings.device)
-    # The matrices are small: more threads only contend, and would make the result depend on the core count.
+    device, basis = resolve_device(settings.device), _state_basis(sample, fit)
+    options = Options(settings.double, settings.dueling, settings.prioritised, settings.noisy)
+
+    def scorer(weight: float) -> QScorer:
+        return QScorer(basis, *planner.network.advantage_layers(planner.scale * weight))
+
+    def worth(policy: Policy) -> float:
+        simulator = Simulator(world, device, seed + 1)
+        return float(play(simulator, policy, TRIAL_CUSTOMERS, np.inf, TRIAL_STEPS).prepaid.mean())
+
+    with _one_thread():
+        planner = train(Simulator(world, device, seed), basis, options, seed)
+        never, without = worth(always(0)), worth(far_sighted(None, device))
+        gain, weight = max((worth(far_sighted(scorer(w), device)) - without, w) for w in TRIED_WEIGHTS)
+    served = gain > LEAST_GAIN * abs(without - never)
+    figures = {"device": device, "simulated_gain_per_customer": gain, "weight": weight, "served": served}
+    return scorer(weight * fit.model.trust) if served else None, figures
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The matrices are small: more threads only contend, and would tie the result to the core count."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        options = Options(settings.double, settings.dueling, settings.prioritised, settings.noisy)
-        planner = train(Simulator(world, device, seed), _state_basis(sample, fit), options, seed)
-        scorer = QScorer(planner.basis, *planner.network.advantage_layers(planner.scale))
-        never, without, with_network = (
-            float(
-                play(Simulator(world, device, seed + 1), policy, TRIAL_CUSTOMERS, np.inf, TRIAL_STEPS)[
-                    0
-                ].mean()
-            )
-            for policy in (always(0), far_sighted(None, device), far_sighted(scorer, device))
-        )
+        yield
     finally:
         torch.set_num_threads(threads)
-    gain = with_network - without
-    served = bool(gain > LEAST_GAIN * abs(without - never))
-    trusted = QScorer(planner.basis, *planner.network.advantage_layers(planner.scale * fit.model.trust))
-    figures = {"device": device, "simulated_gain_per_customer": gain, "served": served}
-    return trusted if served else None, figures
 
 
 def always(action: int) -> Policy:
@@ -70,25 +79,23 @@ def far_sighted(scorer: QScorer | None, device: str) -> Policy:
 
 
 def _state_basis(sample: Sample, fit: Fit) -> Basis:
-    """The latest actions, the estimated effects, and the atoms that matter most to the response."""
-    layout, basis, posterior = sample.schema.layout, fit.model.basis, fit.posterior
-    contacts = range(1, len(layout.actions))
-    lagged = [
-        Atom(layout.lags.start + lag, False, action, action + 1)
-        for lag in range(LAGS - 1)
-        for action in contacts
-    ]
-    effects = [
-        *range(layout.effects.start, layout.effects.stop),
-        *range(layout.forest.start, layout.forest.stop),
-    ]
-    estimates = [line(layout, place, sample.spread[place]) for place in effects]
-    sizes = sum(
-        np.abs(head.mean).max(0) / (np.abs(head.mean).max() + 1e-30)
-        for head in (posterior.step, posterior.value)
-    )
-    columns = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-    used = [atom.opposite if atom.gain < 0 else atom for column in columns for atom in basis.term(column)]
-    ranked = [*lagged[: STATE_COLUMNS // 3], *estimates[: STATE_COLUMNS // 5], *used]
-    atoms = [atom for atom in dict.fromkeys(ranked) if atom and atom != ONE]
+    """Recent contacts, the estimated effects, and the inputs that matter most to the response."""
+    layout, basis, contacts = sample.schema.layout, fit.model.basis, range(1, len(sample.schema.actions))
+    lags = range(layout.lags.start, layout.lags.stop)
+    anyone = [Atom(lag, False, 1, np.inf) for lag in lags]
+    each = [Atom(lag, False, action, action + 1) for lag in lags[:3] for action in contacts]
+    totals = [*layout.exposures_to_any()[-2:], *range(layout.effects.start, layout.effects.stop)]
+    totals += range(layout.forest.start, layout.forest.stop)
+    lines = [line(layout, place, sample.spread[place]) for place in totals]
+
+    heads = fit.posterior.step.mean, fit.posterior.value.mean
+    sizes = sum(np.abs(mean).max(0) / (np.abs(mean).max() + 1e-30) for mean in heads)
+    by_input: dict[int, dict[Atom, None]] = {}
+    for column in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
+        for atom in basis.term(column):
+            by_input.setdefault(atom.input, {})[atom.with_gain(abs(atom.gain))] = None
+    by_input.pop(GONE, None)
+    used = [atom for rank in zip_longest(*by_input.values()) for atom in rank]
+    ranked = [*anyone, *each[: STATE_COLUMNS // 4], *lines[: STATE_COLUMNS // 5], *used]
+    atoms = [atom for atom in dict.fromkeys(ranked) if atom]
     return build_basis({(atom, ONE): 0.0 for atom in atoms[: STATE_COLUMNS - 1]}, sample.spread)

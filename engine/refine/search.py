@@ -63,7 +63,7 @@ def _wear_terms(sample: Sample) -> list[Term]:
     """Each contact's fitted effect times its recent exposures, which may weaken or echo it."""
     layout, pairs = sample.schema.layout, []
     contacts = range(1, len(layout.actions))
-    anyone = layout.exposures_to(len(layout.actions) if len(contacts) > 1 else 1)
+    anyone = layout.exposures_to_any()
     for kernel, own in _WEAR_KERNELS:
         for contact in contacts:
             exposure = (layout.exposures_to(contact) if own else anyone)[kernel]

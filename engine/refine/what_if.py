@@ -48,7 +48,7 @@ def what_if(learner: Learner, horizon: float, caps: Mapping[str, Config]) -> dic
     results = []
     for setting, config in caps.items():
         for name, policy in policies.items():
-            profit, contacts = outcome(config, policy)
+            profit, _, contacts = outcome(config, policy)
             results.append({"caps": setting, "policy": name, "profit": profit - never, "contacts": contacts})
     evidence = weigh_dynamics(sample, fit, sample.weight >= 0)
     return {

@@ -61,7 +61,9 @@ def test_the_simulator_recovers_the_planted_world(borrowing):
     assert [engine.schema.layout.x[place] for place in world.transitions.numbers] == ["number:points"]
     assert world.transitions.on_own[0, 0] == pytest.approx(0.8, abs=0.02)
     assert np.diff(world.transitions.on_causes[:3, 0]) == pytest.approx([0, 5], abs=0.05)
-    never, coupons = (play(Simulator(world, "cpu", 0), always(a), 500, 29.5, 99)[0].mean() for a in (0, 2))
+    never, coupons = (
+        play(Simulator(world, "cpu", 0), always(a), 500, 29.5, 99).profit.mean() for a in (0, 2)
+    )
     assert coupons - never == pytest.approx(30 * (0.15 * ORDER - 1) - ORDER * (29 * 0.16 + 28 * 0.08), abs=20)
     assert all(
         abs(row["simulated"] - row["real"]) < 3 * row["error"] for row in verdict["calibration"].values()
@@ -97,7 +99,7 @@ def test_the_simulator_builds_the_features_and_columns_that_the_loop_does(borrow
 )
 def test_the_simulator_obeys_caps(borrowing, cap, contacts):
     world = replace(fitted(borrowing[0])[2], caps=day_caps(load_config(CONFIG | {"caps": [cap]})))
-    sent = play(Simulator(world, "cpu", 0), always(1), 200, 69.5, 99)[1]
+    sent = play(Simulator(world, "cpu", 0), always(1), 200, 69.5, 99).contacts
     assert sent.max() == contacts and sent.min() >= contacts - 2
 
 

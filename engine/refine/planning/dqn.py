@@ -15,10 +15,10 @@ from engine.refine.planning.network import Options, QNetwork
 from engine.refine.planning.replay import Replay, Steps
 from engine.refine.planning.simulator import Customers, Outlook, Simulator, best
 
-GENERATIONS, UPDATES_A_GENERATION = 10, 50  # the target network is refreshed once a generation
-SUCCESSORS_A_GENERATION, STEPS_A_GENERATION, GENERATIONS_KEPT = 15_000, 3, 4
+GENERATIONS, UPDATES_A_GENERATION = 6, 70  # the target network is refreshed once a generation
+SUCCESSORS_A_GENERATION, STEPS_A_GENERATION, GENERATIONS_KEPT = 24_000, 8, 3
 SUCCESSORS_A_BATCH, LEAST_BATCH = 1280, 64
-LEARNING_RATE, EPSILON, RESTARTS = 6e-3, 0.2, 3
+LEARNING_RATE, EPSILON, RESTARTS = 0.012, 0.1, 3
 VALUE_WEIGHT = 0.3  # of the state's value in the loss, beside the advantages that get served
 
 
@@ -27,7 +27,6 @@ class Planner:
     """A trained network. `scale` is the money in one unit of its output."""
 
     network: QNetwork
-    basis: Basis
     scale: float
 
 
@@ -40,7 +39,7 @@ def train(simulator: Simulator, basis: Basis, options: Options, seed: int) -> Pl
 
 class _Trainer:
     def __init__(self, simulator: Simulator, basis: Basis, options: Options) -> None:
-        self._simulator, self._basis, self._options = simulator, basis, options
+        self._simulator, self._options = simulator, options
         self._state_of, self._actions = simulator.expander(basis), len(simulator.world.layout.actions)
         self._network = QNetwork(len(basis), self._actions, options).to(simulator.device)
         self._crowd = SUCCESSORS_A_GENERATION // STEPS_A_GENERATION // (self._actions + 1)
@@ -71,7 +70,7 @@ class _Trainer:
                 optimiser.step()
                 schedule.step()
                 replay.reprioritise(places, squares.detach().sqrt())
-        return Planner(network.eval(), self._basis, self._scale)
+        return Planner(network.eval(), self._scale)
 
     @torch.no_grad()
     def _explore(self, customers: Customers) -> tuple[Steps, Customers]:

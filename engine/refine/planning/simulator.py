@@ -149,24 +149,28 @@ def best(preferences: Tensor, allowed: Tensor) -> Tensor:
     return preferences.masked_fill(~allowed, -torch.inf).argmax(-1)
 
 
+class Totals(NamedTuple):
+    """By customer, in expectation. `prepaid` also counts the carryover that outlasts the horizon."""
+
+    profit: Tensor
+    prepaid: Tensor
+    contacts: Tensor
+
+
 @torch.no_grad()
-def play(
-    simulator: Simulator, policy: Policy, customers: int, days: float, most_steps: int
-) -> tuple[Tensor, Tensor]:
-    """Each customer's expected profit and contacts over a horizon. Equal seeds give policies equal luck."""
-    state = simulator.customers(customers)
-    profit, contacts, elapsed = torch.zeros(3, customers, device=simulator.device)
-    each = torch.arange(customers, device=simulator.device)
+def play(simulator: Simulator, policy: Policy, customers: int, days: float, most_steps: int) -> Totals:
+    """Follow a policy over a horizon. Simulators with equal seeds give all policies the same luck."""
+    state, each = simulator.customers(customers), torch.arange(customers, device=simulator.device)
+    profit, prepaid, contacts, elapsed = torch.zeros(4, customers, device=simulator.device)
     for step in range(most_steps):
         if (elapsed >= days).all():
             break
         outlook, luck = simulator.look(state), simulator.luck(state)
-        action, present = (
-            best(policy(outlook), outlook.allowed),
-            (elapsed < days) * simulator.world.spacing.returns**step,
-        )
+        action = best(policy(outlook), outlook.allowed)
+        present = (elapsed < days) * simulator.world.spacing.returns**step
         profit += present * outlook.profit[each, action]
+        prepaid += present * outlook.prepaid[each, action]
         contacts += present * (action > 0)
         state = simulator.step(state, action, outlook.orders[each, action], outlook.value[each, action], luck)
         elapsed += luck.days[:, 0]
-    return profit, contacts
+    return Totals(profit, prepaid, contacts)
