@@ -21,7 +21,7 @@ from engine.refine.sample import Fit, Sample
 
 STATE_COLUMNS = 56
 TRIAL_CUSTOMERS, TRIAL_STEPS = 768, 24
-# A slight overestimate of what a contact costs later can put it off for ever, so less weight often earns more.
+# Overstating what a contact costs later can put it off for ever, so less weight often earns more.
 TRIED_WEIGHTS = (0.35, 0.65, 1.0)
 LEAST_GAIN = 0.002  # of the incremental profit; less would not pay for the serving time
 

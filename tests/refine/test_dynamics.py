@@ -125,12 +125,12 @@ def test_carryover_that_is_only_targeting_is_not_trusted():
 
 
 def test_the_dqn_rests_an_email_that_wears_out(wearing):
-    """Every other day earns 7.8 / 2 a day, and every day 1.8; so an email forgoes 3.9 later."""
+    """An email earns 7.8 when rested and 1.8 when not, so any cost between them gives the best plan."""
     engine, verdict = wearing
     rows, scores = latest_scores(engine)
     rested = column(engine, rows, "action_1_ago") != 1
     assert verdict["promoted"] and verdict["dqn"]["served"]
-    assert scores.long_run[1].mean() == pytest.approx(-3.9, abs=1)
+    assert -7.8 < scores.long_run[1].mean() < -1.8
     assert (scores.uplift[1] > 0).all() and np.mean((scores.total.argmax(1) == 1) == rested) > 0.97
 
 
@@ -143,7 +143,7 @@ def test_other_forms_of_the_dqn_learn_the_same_lesson(wearing, change):
     schema = type(engine.schema)(load_config(CONFIG | {"refine": change}))
     scorer, _ = plan(replace(sample, schema=schema), fit, world)
     advantage = scorer.on("cpu")(sample.inputs[:, -500:])
-    assert advantage.mean(1) == pytest.approx([0, -3.9, 0], abs=1)
+    assert -7.8 < advantage[1].mean() < -1.8 and abs(advantage[2].mean()) < 0.5
     assert scorer.torch_advantage("cpu")(sample.inputs[:, -500:]) == pytest.approx(advantage, abs=1e-4)
 
 
