@@ -12,7 +12,7 @@ from engine.core.config import Config
 from engine.core.rules import local_time
 from engine.core.schema import Reason, Schema
 from engine.core.settings import DAY
-from engine.models.arrays import Array, compiled
+from engine.models.arrays import Array, compiled_in_place
 from engine.models.storage import picked
 
 PRICE_STEPS, LOWEST_PRICE, PRICE_RATIO = 96, 1 / 64, 2 ** (1 / 6)
@@ -108,7 +108,7 @@ def budget_names(config: Config) -> list[str]:
     return ["+".join(budget.actions or ["all"]) for budget in config.budgets]
 
 
-@compiled
+@compiled_in_place
 def apply_budgets(purse: Purse, trigger: int, score: Array, blocked: Array) -> None:
     """Mask what cannot be afforded, and charge the shadow prices to `score`."""
     spent, pace = purse.spent[purse.day[trigger]], purse.pace[0]
@@ -130,7 +130,7 @@ def apply_budgets(purse: Purse, trigger: int, score: Array, blocked: Array) -> N
                     blocked[action] = Reason.BUDGET.value
 
 
-@compiled
+@compiled_in_place
 def _count_trigger(pace: Any, when: float) -> None:
     day = np.floor(when)
     if day > pace["day"] or day < pace["day"] - 1:
@@ -145,7 +145,7 @@ def _count_trigger(pace: Any, when: float) -> None:
     pace["triggers"] += 1 - pace["triggers"] / REMEMBERED_TRIGGERS
 
 
-@compiled
+@compiled_in_place
 def _triggers_to_come(pace: Any, hour: float) -> float:
     so_far, usually_so_far, usually_to_come, first = 0.0, 0.0, 0.0, hour
     for past in range(HOURS):
@@ -161,7 +161,7 @@ def _triggers_to_come(pace: Any, hour: float) -> float:
     return usually_to_come * (so_far + caution) / (usually_so_far + caution)
 
 
-@compiled
+@compiled_in_place
 def _note_demand(purse: Purse, budget: int, score: Array, blocked: Array) -> None:
     """As the price falls from infinity, this customer moves to ever dearer actions. Note each move."""
     demand, covers = purse.demand[budget], purse.covers[budget]
@@ -184,7 +184,7 @@ def _note_demand(purse: Purse, budget: int, score: Array, blocked: Array) -> Non
         held_cost, held_score = purse.costs[best], score[best]
 
 
-@compiled
+@compiled_in_place
 def _clearing_price(demand: Array, scale: float, left: float) -> float:
     for step in range(PRICE_STEPS - 1, -1, -1):
         wanted = demand[step] * scale

@@ -9,13 +9,13 @@ import numpy as np
 
 from engine.core.key_table import find, put
 from engine.core.schema import Reason
-from engine.models.arrays import Array, compiled
+from engine.models.arrays import Array, compiled_in_place
 
 ENTRIES_AN_EVENT = 3
 _LATEST_GRANT, _OPT_OUTS = np.uint64(1), np.uint64(2)  # no channel's key has these bits
 
 
-@compiled
+@compiled_in_place
 def record_consent(
     entries: Array, used: Array, customer: np.uint64, channel: np.uint64, time: float, granted: bool
 ) -> None:
@@ -32,18 +32,18 @@ def record_consent(
         put(entries, used, customer ^ _OPT_OUTS, standing + change)
 
 
-@compiled
+@compiled_in_place
 def revoke_consent(entries: Array, used: Array, customer: np.uint64, time: float) -> None:
     """Opt out of every channel, even where a grant bears a later time."""
     record_consent(entries, used, customer, np.uint64(0), _after_grants(entries, customer, time), False)
 
 
-@compiled
+@compiled_in_place
 def _after_grants(entries: Array, customer: np.uint64, time: float) -> float:
     return float(max(time, entries[find(entries, customer ^ _LATEST_GRANT)]["value"]))
 
 
-@compiled
+@compiled_in_place
 def consent_block(
     entries: Array, customer: np.uint64, channel: np.uint64, required: bool, known: Array
 ) -> int:

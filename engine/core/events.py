@@ -191,8 +191,10 @@ class _Reading:
     def _details(self) -> None:
         """The fields that only some events have."""
         kind = self._events["kind"]
-        plain = not _TRIGGER_OPTIONS.intersection(set().union(*self._given))
-        places = np.flatnonzero(kind != TRIGGER) if plain else np.arange(len(kind))
+        keys = set[str]().union(*self._given)
+        plain = not _TRIGGER_OPTIONS & keys
+        pending = kind != TRIGGER if plain else np.ones(len(kind), bool)
+        places = np.flatnonzero(pending & ~self._plain_outcomes(named="trigger_id" in keys))
         found = []
         for place, code in zip(places.tolist(), kind[places].tolist(), strict=True):
             try:
@@ -202,6 +204,16 @@ class _Reading:
                 found.append(_NO_DETAIL)
         for name, column in zip(_DETAILS, zip(*found, strict=True), strict=False):
             self._events[name][places] = np.array(column, EVENT[name])
+
+    def _plain_outcomes(self, named: bool) -> Array:
+        """Read the outcomes as a column if each is just a usable number. Returns which events were read."""
+        outcomes: Array = self._events["kind"] == OUTCOME
+        values = [self._given[place].get("value", 1) for place in np.flatnonzero(outcomes).tolist()]
+        plain = not named and set(map(type, values)) <= {float, int}
+        if plain and all(map(fields.MAX_MONEY.__ge__, map(abs, values))):
+            self._events["value"][outcomes] = values
+            return outcomes
+        return np.zeros_like(outcomes)
 
     def _detail(self, place: int, kind: int, event: dict[str, Any]) -> tuple[float, int, int, int, int]:
         """The values of `_DETAILS`."""

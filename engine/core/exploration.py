@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.core.budgets import Purse, apply_budgets
 from engine.core.config import Exploration
-from engine.models.arrays import Array, compiled
+from engine.models.arrays import Array, compiled, compiled_in_place
 from engine.models.statistics import PAST, PRESENT, Statistics
 
 # Drawing from the full posterior explores more than pays, as outcomes come late and the floor explores too.
@@ -76,7 +76,7 @@ def choose(
             purse.spent[purse.day[trigger], choices.action[trigger]] += purse.costs[choices.action[trigger]]
 
 
-@compiled
+@compiled_in_place
 def _spread(
     explorer: Explorer, score: Array, doubts: Array, row: int, blocked: Array, chances: Array
 ) -> None:
@@ -95,7 +95,7 @@ def _spread(
             ) + explorer.epsilon / allowed
 
 
-@compiled
+@compiled_in_place
 def _best(score: Array, doubts: Array, draw: int, row: int, narrowing: float, blocked: Array) -> int:
     best, highest = 0, 0.0
     for action in range(1, len(score)):
@@ -105,7 +105,7 @@ def _best(score: Array, doubts: Array, draw: int, row: int, narrowing: float, bl
     return best
 
 
-@compiled
+@compiled_in_place
 def _draw(chances: Array, key: np.uint64) -> int:
     """The luck is the trigger's key, a hash of the seed and its id, so a rerun draws the same."""
     # Scrambled, as a trigger may have its customer's id, whose key also picks the holdout and the ramp.

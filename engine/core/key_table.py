@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.models.arrays import Array, compiled
+from engine.models.arrays import Array, compiled_in_place
 
 ENTRY = np.dtype([("key", "u8"), ("value", "f8")])  # key 0 marks a free entry
 MOST_LOAD = 0.7
@@ -36,7 +36,7 @@ class KeyTable:
         _insert(self.entries, held)
 
 
-@compiled
+@compiled_in_place
 def find(entries: Array, key: np.uint64) -> int:
     """The place of a key's entry, or of the free entry that it would take."""
     # Not the key's high bits alone: those pick a customer's group.
@@ -47,20 +47,20 @@ def find(entries: Array, key: np.uint64) -> int:
     return int(place)
 
 
-@compiled
+@compiled_in_place
 def put(entries: Array, used: Array, key: np.uint64, value: float) -> None:
     entry = entries[find(entries, key)]
     used[0] += entry["key"] == 0
     entry["key"], entry["value"] = key, value
 
 
-@compiled
+@compiled_in_place
 def _insert(entries: Array, held: Array) -> None:
     for entry in held:
         entries[find(entries, entry["key"])] = entry
 
 
-@compiled
+@compiled_in_place
 def _get(entries: Array, keys: Array, default: float, values: Array) -> None:
     for place in range(len(keys)):
         entry = entries[find(entries, keys[place])]

@@ -28,7 +28,7 @@ from engine.core.remember import catch_up, happen, wait
 from engine.core.rules import Caps, Channels, mask_capped, note_send
 from engine.core.schema import BUSINESS_AS_USUAL, ENGINE, HOLDOUT, Reason
 from engine.core.tally import credit, enrol
-from engine.models.arrays import Array, compiled
+from engine.models.arrays import Array, compiled_in_place
 from engine.models.history import DECISION, PURCHASE, REFUND, History
 
 SETTINGS = np.dtype(
@@ -77,7 +77,7 @@ class Triggers(NamedTuple):
     zone: Array
 
 
-@compiled
+@compiled_in_place
 def observe(
     terms: Terms, state: State, events: Array, features: Array, verdicts: Array, triggers: Triggers,
     start: int, stop: int, trigger: int,
@@ -132,7 +132,7 @@ def observe(
     return stop, trigger
 
 
-@compiled
+@compiled_in_place
 def record(
     terms: Terms, state: State, events: Array, triggers: Triggers, chosen: Array, first: int, stop: int
 ) -> None:
@@ -157,7 +157,7 @@ def record(
         customer["decided"], customer["last_trigger"], customer["undecided"] = time, event["key"], False
 
 
-@compiled
+@compiled_in_place
 def _locate(terms: Terms, state: State, key: np.uint64) -> int:
     entry = state.slots[find(state.slots, key)]
     if entry["key"]:
@@ -170,7 +170,7 @@ def _locate(terms: Terms, state: State, key: np.uint64) -> int:
     return slot
 
 
-@compiled
+@compiled_in_place
 def _wipe(terms: Terms, table: Table, slot: int, key: np.uint64) -> None:
     """Forget all but the running caps."""
     table.customers[slot] = terms.blank[0]
@@ -181,7 +181,7 @@ def _wipe(terms: Terms, table: Table, slot: int, key: np.uint64) -> None:
         table.history[slot, place] = terms.history.fresh[place]
 
 
-@compiled
+@compiled_in_place
 def _gather(terms: Terms, state: State, event: Any, given: Array, triggers: Triggers, trigger: int) -> None:
     settings, slot, x = terms.settings[0], triggers.slot[trigger], triggers.x[trigger]
     customer, history = state.table.customers[slot], state.table.history[slot]
@@ -209,7 +209,7 @@ def _gather(terms: Terms, state: State, event: Any, given: Array, triggers: Trig
         customer["touched"] |= not settings["shadow"]
 
 
-@compiled
+@compiled_in_place
 def _mask(terms: Terms, state: State, event: Any, forgotten: bool, triggers: Triggers, trigger: int) -> None:
     settings, blocked, channels = terms.settings[0], triggers.blocked[trigger], terms.channels
     general = Reason.ALLOWED.value
@@ -235,7 +235,7 @@ def _mask(terms: Terms, state: State, event: Any, forgotten: bool, triggers: Tri
     mask_capped(terms.caps, state.table.sends[triggers.slot[trigger]], time, blocked)
 
 
-@compiled
+@compiled_in_place
 def _order(terms: Terms, state: State, customer: Any, time: float, value: float) -> None:
     enrolled = customer["phase"] > 0 and time >= customer["enrolled"]
     if not customer["touched"]:
@@ -246,7 +246,7 @@ def _order(terms: Terms, state: State, customer: Any, time: float, value: float)
         credit(state.sums, customer, value * terms.kept[0], cost, 0)
 
 
-@compiled
+@compiled_in_place
 def _side_contact(terms: Terms, state: State, slot: int, action: int, time: float) -> None:
     """A message that reached the customer, but that no decision will be credited with."""
     customer = state.table.customers[slot]
@@ -254,7 +254,7 @@ def _side_contact(terms: Terms, state: State, slot: int, action: int, time: floa
     wait(terms.history, customer, state.table.history[slot], DECISION + len(terms.cost) + action, time, 0.0)
 
 
-@compiled
+@compiled_in_place
 def _charge(terms: Terms, state: State, customer: Any, action: int, time: float) -> None:
     if action:
         credit(state.sums, customer, 0.0, terms.cost[action], 1)
@@ -262,7 +262,7 @@ def _charge(terms: Terms, state: State, customer: Any, action: int, time: float)
             customer["offer"], customer["offered"] = action, time
 
 
-@compiled
+@compiled_in_place
 def _update_profile(customer: Any, profile: Array, event: Any, given: Array) -> None:
     """An update older than the latest only fills gaps."""
     latest = event["time"] >= customer["profiled"]

@@ -10,11 +10,11 @@ import numpy as np
 
 from engine.core.customers import WAITING
 from engine.core.settings import DAY
-from engine.models.arrays import Array, compiled
+from engine.models.arrays import Array, compiled_in_place
 from engine.models.history import NEVER, History
 
 
-@compiled
+@compiled_in_place
 def happen(history: History, state: Array, event: int, value: float) -> None:
     keep, take, add, worth = (
         history.keep[event],
@@ -27,7 +27,7 @@ def happen(history: History, state: Array, event: int, value: float) -> None:
         state[column] = moved + add[column] + value * worth[column]
 
 
-@compiled
+@compiled_in_place
 def wait(history: History, customer: Any, state: Array, event: int, time: float, value: float) -> None:
     """Queue a reaction, in time order. If the queue is full, its oldest joins the history."""
     if customer["waiting"] == WAITING:
@@ -41,7 +41,7 @@ def wait(history: History, customer: Any, state: Array, event: int, time: float,
     customer["waiting"] += 1
 
 
-@compiled
+@compiled_in_place
 def catch_up(history: History, customer: Any, state: Array, time: float) -> None:
     """Bring the history to just before `time`."""
     while customer["waiting"] and customer["waiting_time"][0] < time:
@@ -49,7 +49,7 @@ def catch_up(history: History, customer: Any, state: Array, time: float) -> None
     _age(history, customer, state, time)
 
 
-@compiled
+@compiled_in_place
 def _admit_oldest(history: History, customer: Any, state: Array) -> None:
     _age(history, customer, state, customer["waiting_time"][0])
     # Adding 0 widens a field, so that the callee is compiled for one type only.
@@ -59,7 +59,7 @@ def _admit_oldest(history: History, customer: Any, state: Array) -> None:
         _move(customer, place + 1, place)
 
 
-@compiled
+@compiled_in_place
 def _age(history: History, customer: Any, state: Array, time: float) -> None:
     if time <= customer["as_of"]:
         return
@@ -75,7 +75,7 @@ def _age(history: History, customer: Any, state: Array, time: float) -> None:
         state[column] = moved if abs(moved) > 1e-12 else 0
 
 
-@compiled
+@compiled_in_place
 def _move(customer: Any, source: int, target: int) -> None:
     customer["waiting_time"][target] = customer["waiting_time"][source]
     customer["waiting_value"][target] = customer["waiting_value"][source]

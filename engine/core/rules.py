@@ -10,7 +10,7 @@ import numpy as np
 from engine.core.config import Condition, Config
 from engine.core.schema import Reason, Schema, category_code, category_label, channel_key
 from engine.core.settings import DAY
-from engine.models.arrays import Array, compiled
+from engine.models.arrays import Array, compiled_in_place
 
 _OFFSET_SECONDS = 900  # clocks change only on a quarter of an hour
 
@@ -57,7 +57,7 @@ def channel_table(config: Config) -> Channels:
     )
 
 
-@compiled
+@compiled_in_place
 def mask_capped(caps: Caps, sends: Array, time: float, blocked: Array) -> None:
     """Sends later than the trigger count too, so a trigger that comes out of order breaks no cap."""
     for cap in range(len(caps.limit)):
@@ -71,7 +71,7 @@ def mask_capped(caps: Caps, sends: Array, time: float, blocked: Array) -> None:
                 blocked[action] = Reason.CAP.value
 
 
-@compiled
+@compiled_in_place
 def note_send(places: Array, sends: Array, action: int, time: float) -> None:
     for place in range(places[action], places[action + 1]):
         if time > sends[place]:

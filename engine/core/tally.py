@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.core.config import Config
 from engine.core.schema import GROUPS
-from engine.models.arrays import Array, compiled
+from engine.models.arrays import Array, compiled_in_place
 
 __all__ = ["GROUPS", "MOMENTS", "Tally", "merge_tallies"]
 
@@ -70,7 +70,7 @@ def _settings(phase: dict[str, Any]) -> tuple[Any, ...]:
     return tuple(phase[name] for name in _SETTINGS)
 
 
-@compiled
+@compiled_in_place
 def enrol(sums: Array, codes: Array, customer: Any, group: int, code: float, time: float) -> None:
     """Start a customer's account in the current phase."""
     segment = 0
@@ -88,7 +88,7 @@ def enrol(sums: Array, codes: Array, customer: Any, group: int, code: float, tim
     cell[PRIOR_SQUARED] += customer["prior"] ** 2
 
 
-@compiled
+@compiled_in_place
 def credit(sums: Array, customer: Any, revenue: float, cost: float, contacts: int) -> None:
     """Add to an enrolled customer's account."""
     if customer["phase"]:

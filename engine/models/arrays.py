@@ -9,8 +9,13 @@ Array = np.ndarray[Any, Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(function: _Function) -> _Function:
+def compiled(function: _Function, **options: bool) -> _Function:
     """Compile with Numba, once per installation. Sums keep their order, so batch size changes no result."""
     from numba import njit
 
-    return cast(_Function, njit(cache=True, error_model="numpy", fastmath={"contract"})(function))
+    return cast(_Function, njit(cache=True, error_model="numpy", fastmath={"contract"}, **options)(function))
+
+
+def compiled_in_place(function: _Function) -> _Function:
+    """For a loop that makes no arrays. Counting references to its arguments would take most of its time."""
+    return compiled(function, _nrt=False)
