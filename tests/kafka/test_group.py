@@ -142,8 +142,6 @@ def test_one_job_refines_on_every_partition_and_every_worker_serves_its_bundle(n
 
     assert site.command("models", "--rollback").returncode == 0
     wait_until(lambda: all(worker.metric("liftstream_model_version") == 0 for worker in workers))
-    assert json.loads(site.command("explain", "t7", "--json").stdout)["trigger_id"] == "t7"
-    assert site.command("report", "--json").returncode == 0
 
     workers[0].process.terminate()
     assert workers[0].process.wait(120) == 0

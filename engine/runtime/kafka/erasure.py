@@ -1,6 +1,7 @@
 """Erases a customer from a Kafka deployment, through their partition's owner or in the absence of one."""
 
 import time
+from collections.abc import Callable
 from contextlib import closing
 
 import orjson
@@ -16,6 +17,8 @@ from engine.runtime.kafka.placement import home
 from engine.runtime.kafka.recovery import replayed, snapshot_parts, stored_config
 
 OWNER_PATIENCE_SECONDS = 5.0
+# An owner that has taken the request is left to finish, which with a large state takes a while.
+SNAPSHOT_PATIENCE_SECONDS = 300.0
 
 
 def erase(cluster: Cluster, config: Config, customer_id: str) -> None:
@@ -30,13 +33,25 @@ def erase(cluster: Cluster, config: Config, customer_id: str) -> None:
     with closing(cluster.client.writer()) as writer:
         writer.write({inbox: [(None, orjson.dumps(event))]})
     end = cluster.client.end_offsets([inbox])[inbox]
-    # The owner trims its inbox only after the snapshot that follows an erasure.
-    deadline = time.monotonic() + OWNER_PATIENCE_SECONDS
+
+    def taken() -> bool:
+        return cluster.client.group_offsets(cluster.settings.group).get(inbox, 0) >= end
+
+    def purged() -> bool:
+        """The owner trims its inbox only after the snapshot that follows an erasure."""
+        return cluster.client.first_offsets([inbox])[inbox] >= end
+
+    if not (_comes_true(taken, OWNER_PATIENCE_SECONDS) and _comes_true(purged, SNAPSHOT_PATIENCE_SECONDS)):
+        _erase_as_owner(cluster, config, inbox.partition, event)
+
+
+def _comes_true(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        if cluster.client.first_offsets([inbox])[inbox] >= end:
-            return
+        if condition():
+            return True
         time.sleep(0.1)
-    _erase_as_owner(cluster, config, inbox.partition, event)
+    return False
 
 
 def _erase_as_owner(cluster: Cluster, config: Config, index: int, event: dict[str, object]) -> None:

@@ -1,5 +1,6 @@
 """A worker's background thread. It reads and writes the boards, so that decisions never wait for them."""
 
+import math
 import threading
 import time
 from collections.abc import Mapping
@@ -39,7 +40,7 @@ class Exchange:
         self._boards = [board for board in (self._control.board, self._shared) if board]
         for board in self._boards:
             board.catch_up()
-        self.orders = Orders()
+        self.orders, self.reachable = Orders(), True
         self._bundle_bytes = b""
         self._read: Mapping[str, bytes] | None = None
         self._read_orders()
@@ -80,9 +81,10 @@ class Exchange:
                 self.refiner.turn()
                 # Partitions added to an input would go unread, and their orders be taken for silence.
                 if time.monotonic() - inspected_at > INSPECTION_SECONDS:
-                    inspected_at = time.monotonic()
                     self._cluster.inspect()
+                    inspected_at, self.reachable = time.monotonic(), True
             except BrokerError as error:
+                inspected_at, self.reachable = -math.inf, False
                 logs.warning("boards_unreachable", error=str(error))
                 self._closing.wait(1.0)
 

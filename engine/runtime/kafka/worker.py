@@ -80,7 +80,7 @@ class Worker:
         if self._cluster.count > 1:
             self._exchange.offer(self._sharing.posts(self._partitions))
             self._sharing.absorb(self._exchange.statistics, self._holdings.shards)
-        self._monitor.health.ready = self._holdings.complete
+        self._monitor.health.ready = self._holdings.complete and self._exchange.reachable
         self._note_progress()
         if time.monotonic() - self._reported_at >= REPORT_SECONDS:
             self._report()
