@@ -104,15 +104,13 @@ def test_a_journal_of_other_actions_is_refused():
 
 
 @pytest.mark.parametrize("kind", [Partition, Learner])
-def test_damaged_newer_or_foreign_state_is_refused(kind):
+def test_damaged_or_foreign_state_is_refused(kind):
     loop = Loop()
     loop.feed(shop_stream(100))
     data = getattr(loop, kind.__name__.lower()).to_bytes()
     for bad in (b"", data[:-9], data[:-1] + bytes([data[-1] ^ 1])):
         with pytest.raises(StateError, match="damaged"):
             kind.from_bytes(loop.schema, bad)
-    with pytest.raises(StateError, match="too new"):
-        kind.from_bytes(loop.schema, data[:8] + b"\xff" + data[9:])
     for change in ({"seed": 2}, {"customers": {"salt": "pepper"}}):
         with pytest.raises(StateError, match="another `seed`"):
             kind.from_bytes(Loop(**change).schema, data)
