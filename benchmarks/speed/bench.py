@@ -10,9 +10,9 @@ from typing import Any
 
 from benchmarks.speed import workload
 from benchmarks.speed.processes import Cost, Site
-from benchmarks.speed.workload import STANDARD, WARM_UP_ROUNDS, capped_config, stream, write_events
+from benchmarks.speed.workload import STANDARD, WARM_UP_ROUNDS, capped_config, log_end, stream, write_events
+from engine import Engine
 from engine.core.learner import Learner
-from engine.demo.shop import OPENING_TIME
 from engine.demo.world import World
 from engine.runtime.folder.deployment import FolderDeployment
 
@@ -68,28 +68,32 @@ class Bench:
         )
         return min((site.run() for site in sites), key=lambda cost: cost.cpu_seconds)
 
-    def warmed(self, name: str, world: World, config: dict[str, Any], rounds: int) -> tuple[Site, Path]:
-        """A site that has read the first rounds as a log, and a file of the events that follow."""
-        _ = self.idle_run
-        later = OPENING_TIME + rounds * world.market.round_seconds
-        parts = itertools.groupby(stream(world, rounds), lambda event: event["time"] >= later)
+    def warmed(self, name: str, world: World, config: dict[str, Any], rounds: int) -> "Warmed":
+        """A site that has read the first rounds as a log and refined, and the events that follow.
+
+        Their orders answer a copy of the site's engine, which decides just as the site will.
+        """
+        _, twin, later = self.idle_run, Engine(config), log_end(world, rounds)
+        parts = itertools.groupby(stream(world, rounds, twin.process), lambda event: event["time"] >= later)
         site = Site(self.folder / name, config, next(parts)[1])
         site.run()
-        return site, write_events(self.folder / name / "later.jsonl", next(parts)[1])
-
-    @cached_property
-    def standard(self) -> "Standard":
-        world = self.world()
-        config = capped_config(world) | {"refine": {"sample_rows": max(1000, self.size(REFINEMENT_ROWS))}}
-        site, timed = self.warmed("standard", world, config, WARM_UP_ROUNDS)
         refinement = site.command("refine")
         site.run()
         with closing(FolderDeployment(site.state, None)) as deployment:
-            return Standard(world, site, refinement, live_model(deployment.restore().learner), timed)
+            restored = deployment.restore()
+        (twin.partition,), twin.learner = restored.partitions, restored.learner
+        timed = write_events(self.folder / name / "later.jsonl", next(parts)[1])
+        return Warmed(world, site, refinement, live_model(twin.learner), timed)
+
+    @cached_property
+    def standard(self) -> "Warmed":
+        world = self.world()
+        config = capped_config(world) | {"refine": {"sample_rows": max(1000, self.size(REFINEMENT_ROWS))}}
+        return self.warmed("standard", world, config, WARM_UP_ROUNDS)
 
 
 @dataclass(frozen=True)
-class Standard:
+class Warmed:
     """A site that has read the warm-up rounds and refined a model, and the events still to be timed."""
 
     world: World

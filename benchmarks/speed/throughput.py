@@ -44,8 +44,8 @@ def scaling(bench: Bench) -> Iterator[Result]:
     def costs(name: str, customers: int, rounds: int) -> tuple[float, float]:
         """Microseconds per decision in the second half of a run, and the seconds of a restart after it."""
         world = bench.world(customers, rounds=rounds)
-        site, later = bench.warmed(name, world, capped_config(world), rounds // 2)
-        pace, restart = site.pace(later), site.run()
+        warmed = bench.warmed(name, world, capped_config(world), rounds // 2)
+        pace, restart = warmed.site.pace(warmed.timed_events), warmed.site.run()
         shutil.rmtree(bench.folder / name)
         return 1e6 * pace.steady, restart.cpu_seconds
 

@@ -1,6 +1,6 @@
 """The standard work: 20 features, four actions, returning customers, 10% conversion, late orders, a cap."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,10 @@ import orjson
 from engine.core.settings import DAY
 from engine.demo.market import Market, Offer
 from engine.demo.oracle import at_random
-from engine.demo.shop import Event, Shop
+from engine.demo.shop import OPENING_TIME, Event, Shop
 from engine.demo.world import World
+
+Decide = Callable[[list[Event]], list[Event]]
 
 CUSTOMERS = 100_000
 WARM_UP_ROUNDS = 4
@@ -33,24 +35,29 @@ def capped_config(world: World) -> dict[str, Any]:
     return world.config() | {"holdout": {"share": 0.05}, "caps": [{"limit": 5, "per": "7d"}]}
 
 
-def stream(world: World, logged_rounds: int = 0) -> Iterator[Event]:
-    """The world's events under random actions, which the triggers of the first rounds carry as a log.
+def stream(world: World, logged_rounds: int = 0, decide: Decide | None = None) -> Iterator[Event]:
+    """The world's events. The triggers of the first rounds carry random actions as a log.
 
-    The log gives a refinement true effects to find. Later orders ignore the decisions of whoever
-    reads the stream, so that every contender can read the same bytes.
+    The log gives a refinement true effects to find. Later orders follow `decide`, or else more random
+    actions, and never whoever reads the stream, so that every contender can read the same bytes.
     """
     shop, names, taken = Shop(world), world.market.actions, at_random(world).tolist()
-    logged_until, chances = int((world.round < logged_rounds).sum()), dict.fromkeys(names, 1 / len(names))
+    until, chances = log_end(world, logged_rounds), dict.fromkeys(names, 1 / len(names))
     for events in shop.batches(5000):
-        decisions = []
-        for event in events:
-            if event["type"] == "trigger":
-                number = int(event["id"][1:])
-                decisions.append({"trigger_id": event["id"], "action": names[taken[number]]})
-                if number < logged_until:
-                    event |= {"logged_action": names[taken[number]], "logged_probabilities": chances}
-        shop.respond(decisions)
+        decisions = {}
+        for event in (event for event in events if event["type"] == "trigger"):
+            action = names[taken[int(event["id"][1:])]]
+            decisions[event["id"]] = {"trigger_id": event["id"], "action": action}
+            if event["time"] < until:
+                event |= {"logged_action": action, "logged_probabilities": chances}
         yield from events
+        if decide and (later := [event for event in events if event["time"] >= until]):
+            decisions |= {decision["trigger_id"]: decision for decision in decide(later)}
+        shop.respond(list(decisions.values()))
+
+
+def log_end(world: World, logged_rounds: int) -> float:
+    return OPENING_TIME + logged_rounds * world.market.round_seconds
 
 
 def write_events(path: Path, events: Iterable[Event]) -> Path:
