@@ -18,6 +18,7 @@ from engine.evaluate.reader import ROW, Reader
 
 PIECE_CELLS = 4_000_000
 MAX_REJECTED_SHARE = 0.01
+_MARKS_A_PIECE = 100  # the rows from which the edges of a piece are placed
 _SHUFFLE_STREAM = 0x5AFF1E
 
 
@@ -79,7 +80,8 @@ class Table:
     def pieces(self) -> Iterator[pl.DataFrame]:
         """Every row, in order of time, or shuffled by the seed where the table has no time."""
         count = math.ceil(self.rows / self._piece_rows)
-        orders = self._scan().filter(pl.col("draw") < 1e5 / self.rows).select("order").collect().to_series()
+        spaced = pl.col("row") % math.ceil(self.rows / (_MARKS_A_PIECE * count)) == 0
+        orders = self._scan().filter(spaced).select("order").collect().to_series()
         edges = [-np.inf, *np.quantile(orders.to_numpy(), np.arange(1, count) / count), np.inf]
         for start, end in pairwise(edges):
             piece = self._scan().filter(pl.col("order").is_between(start, end, closed="left")).collect()

@@ -19,8 +19,8 @@ UNTIMED_STEP_SECONDS = 0.01
 FIRST_BLOCK_ROWS, BLOCK_GROWTH = 32, 1 / 32
 UNTIMED_START = 1_700_006_400.0
 _UNTIMED_SETTINGS: dict[str, dict[str, Any]] = {
-    "outcomes": {"window": "0.005s", "lateness": "0s", "id_horizon": "1s"},
-    "customers": {"idle_expiry": "1s"},
+    "outcomes": {"window": "0.005s", "lateness": "0s", "id_horizon": "0.05s"},
+    "customers": {"idle_expiry": "0.05s"},  # nobody returns, so a few blocks are enough to keep
     "learning": {"detect_drift": False},
 }
 

@@ -171,6 +171,12 @@ def test_impossible_propensities_are_rejected_by_row():
         read(table.head(100), randomized=False, propensity="chance")
 
 
+def test_no_piece_of_a_long_table_is_much_larger_than_its_share(monkeypatch, tmp_path):
+    monkeypatch.setattr(table_module, "PIECE_CELLS", 220_000)
+    sizes = [len(piece) for piece in table_module.Table(experiment(300_000), spec(), tmp_path).pieces()]
+    assert sum(sizes) == 300_000 and max(sizes) < 30_000
+
+
 def test_sorted_table_is_shuffled_whole_across_pieces(monkeypatch):
     monkeypatch.setattr(table_module, "PIECE_CELLS", 5000)
     _, rows = read(experiment().sort("offer"))
