@@ -27,22 +27,26 @@ def forest_for(sample: Sample) -> tuple[Forest, dict[str, float]]:
     basis = build_basis(simplest_terms(layout, sample.spread, FOREST_COLUMNS), sample.spread)
     x, half = expand(basis, drawn.inputs).T, half_of(drawn.rows["customer"])
     treatment, outcome = centred(x, drawn.action, drawn.rows["probabilities"], drawn.rows["orders"], half)
+    offered = _offered(treatment)
+    treatment = treatment[:, offered]
     halves = [grow(x[half != own], treatment[half != own], outcome[half != own], seed) for own in (0, 1)]
-    forest = Forest(basis, export(halves, float(outcome.std())), np.arange(1, len(layout.actions)))
-    return forest, _importance(
-        layout.inputs, basis, np.mean([half.feature_importances_ for half in halves], 0)
-    )
+    forest = Forest(basis, export(halves, float(outcome.std())), 1 + np.flatnonzero(offered))
+    by_column = np.mean([grown.feature_importances_ for grown in halves], 0)
+    return forest, _importance(layout.inputs, basis, by_column)
 
 
 @dataclass(frozen=True)
 class StaticForest:
     trees: Trees
     fill: Array
+    offered: Array  # by contact: whether the trees know it
 
     def effects(self, x: Array) -> Array:
-        """(rows, contacts)."""
+        """(rows, contacts); zero for a contact that was never offered."""
         columns = np.ascontiguousarray(np.where(np.isfinite(x), x, self.fill).T, np.float32)
-        return self.trees.estimate(columns, np.zeros(len(x), np.int64))[0].T
+        effects = np.zeros((len(x), len(self.offered)), np.float32)
+        effects[:, self.offered] = self.trees.estimate(columns, np.zeros(len(x), np.int64))[0].T
+        return effects
 
 
 def fit_forest(x: Array, action: Array, probabilities: Array, y: Array, seed: int = 0) -> StaticForest:
@@ -50,8 +54,9 @@ def fit_forest(x: Array, action: Array, probabilities: Array, y: Array, seed: in
     fill = np.ma.masked_invalid(x).mean(0).filled(0)
     x = np.where(np.isfinite(x), x, fill).astype(np.float32)
     treatment, outcome = centred(x, action, probabilities, y, np.arange(len(x)) % 2)
-    forest = grow(x, treatment, outcome, seed, 2 * TREES)
-    return StaticForest(export([forest], float(outcome.std())), fill)
+    offered = _offered(treatment)
+    forest = grow(x, treatment[:, offered], outcome, seed, 2 * TREES)
+    return StaticForest(export([forest], float(outcome.std())), fill, offered)
 
 
 def centred(x: Array, action: Array, probabilities: Array, y: Array, half: Array) -> tuple[Array, Array]:
@@ -61,7 +66,14 @@ def centred(x: Array, action: Array, probabilities: Array, y: Array, half: Array
         others = lightgbm.Dataset(x[half != own], y[half != own])
         booster = lightgbm.train(_BOOSTER | _REPEATABLE, others, num_boost_round=25)
         outcome[half == own] -= np.asarray(booster.predict(x[half == own], num_threads=1))
-    return (np.eye(probabilities.shape[1])[action] - probabilities)[:, 1:], outcome
+    # They add up to less than 1 where an action has left the config, and its rows with it.
+    chances = probabilities / probabilities.sum(1, keepdims=True)
+    return (np.eye(chances.shape[1])[action] - chances)[:, 1:], outcome
+
+
+def _offered(treatment: Array) -> Array:
+    """Which contacts were ever left to chance, or all if none was. Any other can blind EconML's splits."""
+    return np.asarray(treatment.any(0) | ~treatment.any())
 
 
 def grow(x: Array, treatment: Array, outcome: Array, seed: int, trees: int = TREES) -> CausalForest:

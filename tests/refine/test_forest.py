@@ -34,3 +34,12 @@ def test_it_finds_who_responds_despite_missing_values():
     effects = fit_forest(x, action, probabilities, y).effects(x)
     assert effects[x[:, 1] > 0.2].mean(0) == pytest.approx([1, 0], abs=0.1)
     assert effects[x[:, 1] < -0.2].mean(0) == pytest.approx([0, 0], abs=0.1)
+
+
+def test_a_contact_that_was_never_offered_hides_nothing_about_another():
+    x, action, probabilities, y = confounded_log(lambda x: x[:, 1] > 0)
+    kept = action < 2
+    probabilities[:, 2] = 0
+    effects = fit_forest(x[kept], action[kept], probabilities[kept], y[kept]).effects(x)
+    assert effects[x[:, 1] > 0.2].mean(0) == pytest.approx([1, 0], abs=0.1)
+    assert effects[x[:, 1] < -0.2].mean(0) == pytest.approx([0, 0], abs=0.1)
