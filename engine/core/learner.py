@@ -59,7 +59,9 @@ class Learner:
         return sum(self._learned.values())
 
     def score_features(self, x: Array, customer: Array, policy: str | None = None) -> Scores:
-        inputs = self.model.inputs(self.schema.layout, x, customer)
+        return self.score_inputs(self.model.inputs(self.schema.layout, x, customer), policy)
+
+    def score_inputs(self, inputs: Array, policy: str | None = None) -> Scores:
         policy = policy or self.schema.config.learning.policy
         if policy == "dqn":
             return self._bundled_scorer().score(inputs, policy)
@@ -104,6 +106,7 @@ class Learner:
 
     def adopt(self, bundle: Bundle | None) -> None:
         """Serve a bundle, or with None a plain model, and learn on it the experience that it has not seen."""
+        # `_basis_id` tells workers whether their statistics add up. Among plain models, the larger id wins.
         self.bundle, self._others = bundle, {}
         if bundle is None:
             rows = self.experience.rows()
@@ -293,8 +296,8 @@ class Learner:
         )
 
     def _scorer(self, posterior: Posterior) -> Scorer:
-        schema, horizon = self.schema, self.schema.config.refine.long_term_weight
-        return Scorer(schema.layout, schema.prices, self.model, posterior, horizon, self._device)
+        schema, weight = self.schema, self.schema.config.refine.long_term_weight
+        return Scorer(schema.layout, schema.prices, self.model, posterior, weight, self._device)
 
     def _bundled_scorer(self) -> Scorer:
         """The Q-function as the refinement left it, with nothing learned since."""

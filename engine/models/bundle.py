@@ -32,7 +32,7 @@ class Model:
     basis: Basis
     value_limit: float = np.inf  # larger order values are learned as this
     rhythm: Rhythm = Rhythm()
-    trust: float = 0.0  # the share of the fitted carryover that randomised evidence bears out
+    trust: float = 0.0  # the share of the fitted carryover that is served; see `refine.evidence`
     noise: Noise | None = None
     effects: Effects | None = None
     forest: Forest | None = None

@@ -112,15 +112,20 @@ def _atoms(layout: Layout, place: int, values: Array) -> Iterator[tuple[Atom, fl
     if LEAST_SHARE < 1 - len(present) / max(len(values), 1) < 1:
         yield missing_mark(place), 1.0
     if len(present) and place < layout.exposures.start and not is_category(layout, place):
-        cuts = np.quantile(present, STEP_QUANTILES, method="higher").tolist()
-        for cut in dict.fromkeys(cuts):
-            if cut > present.min() and ((present < cut) & (present > present.min())).any() | (
-                cut < present.max()
-            ):
-                yield Atom(place, False, cut, np.inf), STEP_RIVALS
+        yield from ((Atom(place, False, cut, np.inf), STEP_RIVALS) for cut in _step_cuts(present))
+
+
+def _step_cuts(values: Array) -> list[float]:
+    """There are none for an input with two values, whose line is a step already."""
+    low, high = values.min(), values.max()
+    if not ((values > low) & (values < high)).any():
+        return []
+    cuts = np.quantile(values, STEP_QUANTILES, method="higher").tolist()
+    return [cut for cut in dict.fromkeys(cuts) if cut > low]
 
 
 def _priority(layout: Layout, place: int, rank: int) -> float:
+    """Lower comes first. `rank` is the atom's place among those of its input."""
     if place < layout.declared.stop:
         return rank / 4 if is_category(layout, place) else rank
     if is_exposure(layout, place):

@@ -46,9 +46,8 @@ def carryover(layout: Layout, model: Model) -> tuple[Basis, Array]:
     basis, reach = model.basis, layout.reach(model.rhythm.survival, model.rhythm.decay)
     sides, reads = np.stack([basis.columns["left"], basis.columns["right"]]), basis.reads(layout.exposures)
     exposure, other = np.where(reads[0], sides, sides[::-1])
-    straight = (reads.sum(0) == 1) & (basis.atoms["ramp"] & (basis.atoms["high"] == np.inf))[exposure].astype(
-        bool
-    )
+    unbounded = (basis.atoms["ramp"] != 0) & (basis.atoms["high"] == np.inf)
+    straight = (reads.sum(0) == 1) & unbounded[exposure]
     factors = np.unique(other[straight])
     extra = np.array([(factor, 0, 0, 0) for factor in factors], COLUMN)
     summed = np.zeros((len(basis), len(layout.actions), len(factors)))
@@ -62,10 +61,16 @@ class Scorer:
     """A posterior made ready to serve. It reads only the columns that some draw uses."""
 
     def __init__(
-        self, layout: Layout, prices: Prices, model: Model, posterior: Posterior, horizon: float, device: str
+        self,
+        layout: Layout,
+        prices: Prices,
+        model: Model,
+        posterior: Posterior,
+        long_term_weight: float,
+        device: str,
     ) -> None:
-        """`horizon` is the weight of the long-run term."""
-        self._layout, self._prices, self._model, self._horizon = layout, prices, model, np.float32(horizon)
+        self._layout, self._prices, self._model = layout, prices, model
+        self._long_term_weight = np.float32(long_term_weight)
         self._advantage = model.q_scorer.on(device) if model.q_scorer else None
         basis, summed = carryover(layout, model)
         step, tail = (
@@ -81,7 +86,8 @@ class Scorer:
         beyond = model.trust * (carried - tail)
         # Carryover that no refinement has vouched for moves no score, but is still worth exploring.
         unvouched = 0 if model.trust else carried
-        drawn = window - window[:, :1] + horizon * (beyond + unvouched)
+        drawn = window - window[:, :1] + long_term_weight * (beyond + unvouched)
+        # One block of (actions, columns) for each output of `score`: four means, then each draw's doubt.
         means = [window[0], padded(posterior.value.mean), padded(posterior.unsubscribed.mean), beyond[0]]
         weights = np.concatenate([*means, *(drawn[1:] - drawn[1:].mean(0))])
         used = np.flatnonzero(np.abs(weights).max(0) > 1e-12)
@@ -105,7 +111,7 @@ class Scorer:
             if self._advantage is not None:
                 long_run += self._advantage(inputs)
         outputs[4:] *= worth
-        return Scores(profit - profit[0], self._horizon * long_run, outputs[4:])
+        return Scores(profit - profit[0], self._long_term_weight * long_run, outputs[4:])
 
     def orders(self, inputs: Array) -> Array:
         """(actions, rows): expected orders in the window."""

@@ -78,8 +78,9 @@ class Statistics:
             sums[PRESENT] = kept
 
     def to_tree(self) -> dict[str, Any]:
-        upper = {name: getattr(self, name) for name in ("counts", "values")}
-        halves = {name: sums[(..., *np.triu_indices(sums.shape[-1]))] for name, sums in upper.items()}
+        """The matrices are symmetric, so only their upper halves are stored."""
+        whole = {"counts": self.counts, "values": self.values}
+        halves = {name: sums[(..., *np.triu_indices(sums.shape[-1]))] for name, sums in whole.items()}
         return {**halves, "time": self.time, "columns": self.values.shape[-1] - 1}
 
     @classmethod

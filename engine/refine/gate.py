@@ -1,7 +1,7 @@
 """Compares a candidate with the live model on real decisions that neither was fitted on.
 
 Judged on one step, a far-sighted policy always loses; judged in its own simulator, any policy wins. So the
-value here is the doubly robust profit in the window, plus only the long-run term that chance has borne out.
+value here is the doubly robust profit in the window, plus the candidate's own long-run term times its trust.
 """
 
 from typing import NamedTuple
@@ -99,8 +99,8 @@ def compare(test: Sample, candidate: Fit, live: Fit) -> Comparison:
 def _scored(test: Sample, fit: Fit) -> tuple[Scores, Array]:
     """Each action's score, and the orders expected under the action taken."""
     schema, inputs = test.schema, test.seen_by(fit.model).inputs
-    horizon = schema.config.refine.long_term_weight
-    scorer = Scorer(schema.layout, schema.prices, fit.model, fit.posterior, horizon, "cpu")
+    weight = schema.config.refine.long_term_weight
+    scorer = Scorer(schema.layout, schema.prices, fit.model, fit.posterior, weight, "cpu")
     return scorer.score(inputs, "combined"), scorer.orders(inputs)[test.action, np.arange(len(test))]
 
 

@@ -42,7 +42,8 @@ class Shapes:
     def reading(self, inputs: slice) -> Array:
         """Which shapes read one of these inputs."""
         places = np.array(self.places)[self.owner]
-        return (places >= inputs.start) & (places < inputs.stop)
+        inside: Array = (places >= inputs.start) & (places < inputs.stop)
+        return inside
 
     def rarity(self, atom: Atom) -> float:
         if atom not in self._rarities:
