@@ -29,6 +29,8 @@ def simulate(
         seconds = parse_duration(horizon)
     except ValueError as error:
         raise LiftstreamError(f"--horizon {horizon}: {error}") from None
+    if not seconds:
+        raise LiftstreamError(f"--horizon {horizon}: give a time above zero, such as 90d")
     with open_deployment(config_path, state) as deployment:
         config = deployment.config
         caps = {"as configured": config} | {text: _with_cap(config, text) for text in cap or ()}

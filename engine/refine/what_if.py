@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from engine.core.config import Config
 from engine.core.learner import Learner
@@ -13,9 +15,10 @@ from engine.errors import LiftstreamError
 from engine.models.q_scorer import resolve_device
 from engine.refine.evidence import steps_tell, weigh_dynamics
 from engine.refine.gate import held_out, lack_of_data
-from engine.refine.plan import always, far_sighted
-from engine.refine.planning.simulator import Policy, Simulator, play
-from engine.refine.sample import Fit, Sample
+from engine.refine.plan import always
+from engine.refine.planning.simulator import Outlook, Policy, Simulator, play
+from engine.refine.planning.world import World
+from engine.refine.sample import Sample
 from engine.refine.worlds import calibration, day_caps, fit_world
 
 CUSTOMERS, MOST_STEPS = 2000, 500
@@ -35,6 +38,8 @@ def what_if(learner: Learner, horizon: float, caps: Mapping[str, Config]) -> dic
         )
     fit = sample.where(~held).fit(model, learner.posterior.chains)
     world, device = fit_world(sample.where(~held), fit), resolve_device(schema.config.refine.device)
+    if not world.allowed[:, 1:].any():
+        raise LiftstreamError("nothing to simulate from: no action in use was allowed in recent decisions")
     if horizon / DAY > MOST_STEPS * world.spacing.gaps.mean() / 2:
         raise LiftstreamError(f"the horizon holds over {MOST_STEPS // 2} triggers a customer; shorten it")
 
@@ -44,13 +49,13 @@ def what_if(learner: Learner, horizon: float, caps: Mapping[str, Config]) -> dic
             float(total.mean()) for total in play(simulator, policy, CUSTOMERS, horizon / DAY, MOST_STEPS)
         ]
 
-    policies, never = _policies(learner, fit, device), outcome(schema.config, always(0))[0]
+    policies, never = _policies(learner, world), outcome(schema.config, always(0))[0]
     results = []
     for setting, config in caps.items():
         for name, policy in policies.items():
             profit, _, contacts = outcome(config, policy)
             results.append({"caps": setting, "policy": name, "profit": profit - never, "contacts": contacts})
-    evidence = weigh_dynamics(sample, fit, sample.weight >= 0)
+    evidence = weigh_dynamics(sample, fit, np.ones(len(sample), bool))
     return {
         "simulated": True,
         "horizon_days": horizon / DAY,
@@ -60,11 +65,16 @@ def what_if(learner: Learner, horizon: float, caps: Mapping[str, Config]) -> dic
     }
 
 
-def _policies(learner: Learner, fit: Fit, device: str) -> dict[str, Policy]:
+def _policies(learner: Learner, world: World) -> dict[str, Policy]:
+    def as_served(outlook: Outlook) -> Tensor:
+        """The live scores, which look only as far ahead as the config and the last refinement allow."""
+        return outlook.profit.new_tensor(learner.score_inputs(outlook.inputs.T.cpu().numpy()).total)
+
     dice = torch.Generator().manual_seed(learner.schema.config.seed)
+    contacts = [place for place in np.flatnonzero(world.allowed.any(0)).tolist() if place]
     return {
-        "engine": far_sighted(fit.model.q_scorer, device),
+        "engine": as_served,
         "one step at a time": lambda outlook: outlook.profit,
-        **{f"always {name}": always(place) for place, name in enumerate(learner.schema.actions) if place},
+        **{f"always {learner.schema.actions[place]}": always(place) for place in contacts},
         "random": lambda outlook: torch.rand(outlook.profit.shape, generator=dice).to(outlook.profit),
     }

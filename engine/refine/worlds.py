@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.core.config import Config
 from engine.core.lessons import MOST_SURVIVAL
-from engine.core.rules import cap_table
+from engine.core.rules import cap_table, channel_table
 from engine.core.schema import Reason
 from engine.core.settings import DAY
 from engine.models.arrays import Array
@@ -36,6 +36,7 @@ def fit_world(sample: Sample, fit: Fit) -> World:
     used = np.flatnonzero(response.any((0, 1)))
 
     starts = np.flatnonzero(sample.weight > 0)[-STARTING_CUSTOMERS:]
+    retired = channel_table(schema.config).retired
     return World(
         layout,
         schema.prices,
@@ -48,7 +49,7 @@ def fit_world(sample: Sample, fit: Fit) -> World:
         MOST_SURVIVAL,
         sample.rows["x"][starts],
         sample.inputs[layout.estimates, starts].T,
-        np.isin(sample.rows["blocked"][starts], _SIMULATED),
+        np.isin(sample.rows["blocked"][starts], _SIMULATED) & ~retired,
     )
 
 
