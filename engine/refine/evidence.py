@@ -45,6 +45,24 @@ def steps_tell(sample: Sample) -> bool:
     )
 
 
+def chance_is_logged(sample: Sample) -> bool:
+    """Whether most choices came with every action's probability. A lone propensity gives no instrument."""
+    filled = sample.rows["filled"][sample.weight > 0]
+    return bool(2 * filled.sum() < len(filled))
+
+
+def remembers(sample: Sample, fit: Fit) -> bool:
+    """Whether the exposure terms, taken together, stand clear of the posterior's own doubt about them."""
+    exposed, head = (
+        np.flatnonzero(fit.model.basis.reads(sample.schema.layout.exposures).any(0)),
+        fit.posterior.step,
+    )
+    grams = fit.statistics.counts.sum(0)[:, exposed][:, :, exposed]
+    terms = np.concatenate([head.mean[None], head.draws - head.mean])[:, :, exposed]
+    signal, *doubts = np.einsum("dai,aij,daj->d", terms, grams, terms, optimize=True)
+    return bool(signal > CLEAR * np.mean(doubts))
+
+
 def weigh_dynamics(sample: Sample, fit: Fit, among: Array) -> Evidence:
     """The evidence in the rows `among`."""
     exposures, basis, head = sample.schema.layout.exposures, fit.model.basis, fit.posterior.step
@@ -53,10 +71,8 @@ def weigh_dynamics(sample: Sample, fit: Fit, among: Array) -> Evidence:
     blank[exposures] = 0
     # The row's own action depends on its history, so the instrument takes an average action in its place.
     average = (np.bincount(sample.action, minlength=len(head.mean)) / len(sample) @ head.mean)[None]
-    instrument = (combined(basis, average, sample.inputs) - combined(basis, average, expected))[0].astype(
-        float
-    )
-    instrument *= among & ~sample.rows["partial"]
+    by_luck = combined(basis, average, sample.inputs) - combined(basis, average, expected)
+    instrument = by_luck[0].astype(float) * (among & ~sample.rows["partial"])
     predicted = sample.predicted(basis, head)
     strength = float(instrument @ (predicted - sample.predicted(basis, head, blank)))
     if strength <= 0:

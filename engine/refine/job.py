@@ -10,12 +10,13 @@ from engine.core.schema import Schema
 from engine.models.arrays import Array
 from engine.models.bundle import Bundle
 from engine.models.effects import Effects
-from engine.refine.evidence import CLEAR, steps_tell, weigh_dynamics
+from engine.refine.evidence import CLEAR, chance_is_logged, remembers, steps_tell, weigh_dynamics
 from engine.refine.gate import compare, held_out, lack_of_data
 from engine.refine.sample import Fit, Sample
 from engine.refine.search import search_basis
 from engine.refine.worlds import calibration, fit_world
 
+SURE_TRUST = 0.9
 FOREST_INCLUSION = 0.8  # a forest that fewer draws use is not worth its serving time
 
 Verdict = dict[str, Any]
@@ -44,7 +45,7 @@ def refine(
     incumbent = training.seen_by(model).fit(model, live.chains if live else None)
     candidate = _respond(training, incumbent, verdict)
     sample = sample.seen_by(candidate.model)
-    if schema.config.refine.dynamics and steps_tell(sample):
+    if schema.config.refine.dynamics and steps_tell(sample) and chance_is_logged(sample):
         candidate = _look_ahead(sample, held, candidate, verdict)
 
     comparison = compare(test, candidate, incumbent)
@@ -100,7 +101,9 @@ def _look_ahead(sample: Sample, held: Array, candidate: Fit, verdict: Verdict) -
     candidate = replace(candidate, model=replace(candidate.model, trust=trust))
     world = fit_world(sample.where(~held), candidate)
     verdict["calibration"] = calibration(world, sample.where(held))
-    if not (sample.schema.config.refine.dqn and trust and evidence.clear):
+    # A policy that seldom explores leaves little chance to test on, so a sure and trusted fit also counts.
+    worth_planning = trust > 0 and (evidence.clear or (trust >= SURE_TRUST and remembers(sample, candidate)))
+    if not (sample.schema.config.refine.dqn and worth_planning):
         return candidate
     # torch takes seconds to import, which a market without memory need not pay.
     from engine.refine.plan import plan

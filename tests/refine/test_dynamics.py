@@ -9,8 +9,11 @@ import pytest
 import torch
 
 from engine.core.config import load_config
+from engine.core.learner import Learner
+from engine.core.schema import Schema
 from engine.models.columns import expand
 from engine.refine.evidence import weigh_dynamics
+from engine.refine.job import refine
 from engine.refine.plan import always, plan
 from engine.refine.planning.simulator import Simulator, play
 from engine.refine.sample import Sample
@@ -110,14 +113,25 @@ def test_the_reward_adapts_to_a_recent_gap_and_not_to_noise(borrowing):
     assert recent_gaps(sample, fit) == pytest.approx([0, 0.1, 0], abs=0.03)
 
 
+def chases_the_keen(people, past):
+    email = np.where(people["keenness"] > 0.5, 0.8, 0.1)
+    return np.column_stack([0.9 - email, email, np.full(len(past), 0.1)])
+
+
+def keen_buy(people, past, day):
+    return logs.effects(np.where(people["keenness"] > 0.5, 0.3, 0.02), 0.0, 0.0)
+
+
+def test_carryover_is_not_trusted_where_only_propensities_were_logged():
+    engine = logged_engine(keen_buy, 600, 6, logging=chases_the_keen, refine=NO_FOREST)
+    rows = engine.learner.experience.rows()
+    rows["filled"] = True
+    bundle = refine(engine.schema, rows, None, changed_at=-np.inf, version=1).bundle
+    engine.learner.adopt(bundle)
+    assert engine.learner.model_version == 1 and not latest_scores(engine)[1].long_run.any()
+
+
 def test_carryover_that_is_only_targeting_is_not_trusted():
-    def chases_the_keen(people, past):
-        email = np.where(people["keenness"] > 0.5, 0.8, 0.1)
-        return np.column_stack([0.9 - email, email, np.full(len(past), 0.1)])
-
-    def keen_buy(people, past, day):
-        return logs.effects(np.where(people["keenness"] > 0.5, 0.3, 0.02), 0.0, 0.0)
-
     engine = logged_engine(keen_buy, 4000, 8, logging=chases_the_keen, refine=NO_FOREST)
     sample, fit, _ = fitted(engine)
     evidence = weigh_dynamics(sample, fit, np.ones(len(sample), bool))
@@ -140,7 +154,7 @@ def test_the_dqn_rests_an_email_that_wears_out(wearing):
 def test_other_forms_of_the_dqn_learn_the_same_lesson(wearing, change):
     engine = wearing[0]
     sample, fit, world = fitted(engine)
-    schema = type(engine.schema)(load_config(CONFIG | {"refine": change}))
+    schema = Schema(load_config(CONFIG | {"refine": change}))
     scorer, _ = plan(replace(sample, schema=schema), fit, world)
     advantage = scorer.on("cpu")(sample.inputs[:, -500:])
     assert -7.8 < advantage[1].mean() < -1.8 and abs(advantage[2].mean()) < 0.5
@@ -155,6 +169,25 @@ def test_simulated_policies_rank_as_the_truth_does(wearing):
     assert figures["simulated"] and figures["dynamics_confirmed"]
     assert profit["free", "engine"] == pytest.approx(78, abs=10) == profit["capped", "always email"]
     assert profit["free", "one step at a time"] == pytest.approx(40, abs=10)
+
+
+def simulated_contacts(engine, **tables):
+    """By policy, with the engine's state read under a changed config."""
+    schema = Schema(load_config(CONFIG | tables))
+    learner = Learner.from_bytes(schema, engine.learner.to_bytes())
+    results = what_if(learner, 3.5 * DAY, {"free": schema.config})["results"]
+    return {row["policy"]: row["contacts"] for row in results}
+
+
+def test_the_simulated_engine_looks_only_as_far_ahead_as_the_live_one(borrowing):
+    no_email = {"actions": CONFIG["actions"] | {"email": {"cost": 50}}}
+    assert simulated_contacts(borrowing[0], **no_email)["engine"] < 0.4
+    assert simulated_contacts(borrowing[0], **no_email, refine={"long_term_weight": 0})["engine"] > 3.6
+
+
+def test_a_retired_action_is_not_simulated(wearing):
+    contacts = simulated_contacts(wearing[0], actions={"email": {"retired": True}, "coupon": {"cost": 50}})
+    assert contacts["engine"] == 0 and contacts["always coupon"] == 4 and "always email" not in contacts
 
 
 def test_planning_imports_only_torch_and_numpy():
