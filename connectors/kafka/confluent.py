@@ -1,13 +1,13 @@
 """The Kafka interface on confluent-kafka."""
 
 import logging
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -148,6 +148,8 @@ class ConfluentClient:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._timeout = connection, connection.timeout
         self._admin = self._open(AdminClient, {"error_cb": self._raise_refusal})
+        self._onlookers: dict[str, Any] = {}
+        self._opening = threading.Lock()
 
     @staticmethod
     def _raise_refusal(error: Any) -> None:
@@ -255,10 +257,15 @@ class ConfluentClient:
         return self._offsets(list(places), OffsetSpec.latest())
 
     @_translated()
-    def group_offsets(self, group: str) -> dict[Place, int]:
-        request = [ConsumerGroupTopicPartitions(group)]
-        found = self._admin.list_consumer_group_offsets(request, request_timeout=self._timeout)[group]
-        listed = found.result().topic_partitions
+    def group_offsets(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
+        # The admin client's call for this crashes the process if the group's coordinator is moving.
+        with self._opening:
+            if group not in self._onlookers:
+                self._onlookers[group] = self._consumer(group, {"isolation.level": "read_uncommitted"})
+        listed = self._onlookers[group].committed([TopicPartition(*place) for place in places], self._timeout)
+        for at in listed:
+            if at.error:
+                raise KafkaException(at.error)
         return {Place(at.topic, at.partition): at.offset for at in listed if at.offset >= 0}
 
     @_translated()
@@ -269,4 +276,6 @@ class ConfluentClient:
             future.result()
 
     def close(self) -> None:
+        for consumer in self._onlookers.values():
+            consumer.close()
         del self._admin

@@ -109,7 +109,8 @@ class Client(Protocol):
     def end_offsets(self, places: Iterable[Place]) -> dict[Place, int]:
         """The offsets after the last records, open transactions included."""
 
-    def group_offsets(self, group: str) -> dict[Place, int]: ...
+    def group_offsets(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
+        """The group's committed offsets, for those of the places that have one."""
 
     def delete_before(self, place: Place, offset: int) -> None: ...
 

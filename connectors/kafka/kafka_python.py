@@ -310,8 +310,8 @@ class KafkaPythonClient:
         return self._offsets(places, OffsetSpec.LATEST)
 
     @_translated()
-    def group_offsets(self, group: str) -> dict[Place, int]:
-        found = self._admin.list_group_offsets(group)[group]
+    def group_offsets(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
+        found = self._admin.list_group_offsets({group: [TopicPartition(*place) for place in places]})[group]
         return {Place(*place): entry.offset for place, entry in found.items() if entry.offset >= 0}
 
     @_translated()

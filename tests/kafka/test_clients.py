@@ -32,7 +32,7 @@ def test_records_and_offsets_commit_together_and_a_fenced_writer_commits_nothing
         with closing(client.transactional_writer(name, name)) as new:
             with pytest.raises(BrokerError):
                 old.write({place: [(b"k", b"zombie")]}, {place: 99})
-            assert client.group_offsets(name) == {place: 7}
+            assert client.group_offsets(name, [place, Place(name, 0)]) == {place: 7}
             new.write({place: [(b"k", b"second")]})
     assert values_in(client, place) == [b"first", b"", b"second"]
 

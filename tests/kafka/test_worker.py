@@ -168,6 +168,18 @@ def test_a_lost_state_topic_is_refused_and_nothing_is_decided_again(new_site, st
     assert len(site.read("decisions")) == 5
 
 
+def test_a_deleted_state_topic_is_refused_too(broker, new_site, start):
+    site = new_site()
+    site.send(visits(5))
+    with closing(start(site)) as owner:
+        owner.until(site.drained)
+    admin, state = AdminClient({"bootstrap.servers": broker.servers}), f"{site.name}.state"
+    admin.delete_topics([state])[state].result()
+    wait_until(lambda: state not in site.client.partition_counts())
+    with pytest.raises(StateError, match="would decide them again"):
+        start(site).until(lambda: False)
+
+
 def test_partitions_added_to_an_input_stop_the_worker(broker, new_site, start, monkeypatch):
     monkeypatch.setattr(exchange, "INSPECTION_SECONDS", 0.1)
     site = new_site()
@@ -185,4 +197,4 @@ def test_a_time_range_is_read_back_in_order_over_topics_and_partitions(new_site)
     site.send(triggers, "triggers")
     found = [event for batch in read_range(site.config, START + 50, START + 200) for event in batch]
     assert found == [event for event in by_time(triggers + orders) if 50 <= event["time"] - START < 200]
-    assert site.client.group_offsets(site.name) == {}
+    assert site.client.group_offsets(site.name, site.places("orders") + site.places("triggers")) == {}

@@ -175,7 +175,7 @@ class Site:
         inputs = self.cluster.settings.input_topics
         try:
             ends = self.client.end_offsets([Place(t, n) for t in inputs for n in range(self.cluster.count)])
-            committed = self.client.group_offsets(self.name)
+            committed = self.client.group_offsets(self.name, ends)
         except BrokerError:  # A broker that has just started is still loading its groups.
             return False
         return all(committed.get(place, 0) >= end for place, end in ends.items())

@@ -35,7 +35,7 @@ def erase(cluster: Cluster, config: Config, customer_id: str) -> None:
     end = cluster.client.end_offsets([inbox])[inbox]
 
     def taken() -> bool:
-        return cluster.client.group_offsets(cluster.settings.group).get(inbox, 0) >= end
+        return cluster.client.group_offsets(cluster.settings.group, [inbox]).get(inbox, 0) >= end
 
     def purged() -> bool:
         """The owner trims its inbox only after the snapshot that follows an erasure."""

@@ -112,7 +112,8 @@ class Journal:
             self._step_bytes = sum(_weight(step.parts) for step in saved.steps)
             return saved
         group = self._cluster.settings.group
-        if any(place.partition == self.index for place in self._client.group_offsets(group)):
+        inputs = [Place(topic, self.index) for topic in self._cluster.settings.input_topics]
+        if self._client.group_offsets(group, inputs):
             raise StateError(
                 f"the group {group} has read events, but {self._place.topic} holds no state: starting would "
                 "decide them again; restore the topic, or use a new kafka.group"
