@@ -19,6 +19,8 @@ from engine.models.statistics import PAST, PRESENT, STEP, TAIL, UNSUBSCRIBED, St
 DRAWS = 24
 _NO_CHAIN = np.zeros(0, np.int64)
 OWN_EXPOSURE, OTHER_EXPOSURE = 3.0, 0.5  # odds: an action is worn out mostly by itself
+# Where the window outlasts the next decision, late orders make an effect echo in later steps.
+ECHOING_REPEATS, ECHO_ODDS = 1.2, 20.0
 PRIOR_WEIGHT = 2.0  # in terms: how soon the data overrule the prior's sizes and counts
 
 
@@ -79,10 +81,11 @@ def fit_posterior(
 ) -> Posterior:
     """`chains` are those of an earlier fit on the same basis, if there is one."""
     rng, width = np.random.default_rng(seed), len(basis)
-    blocks = _Blocks(layout, basis, statistics.rows[PAST].any())
-    counts, values = blocks.totals(statistics.counts), blocks.totals(statistics.values)
+    step, tail = statistics.counts[:, :, 0, [width + STEP, width + TAIL]].sum((0, 1)).clip(0)
     # Where windows overlap, one order is in several rows, which then say less than their number suggests.
-    repeats = 1 + max(counts[0, 0, width + TAIL], 0) / (max(counts[0, 0, width + STEP], 0) + 1)
+    repeats = 1 + tail / (step + 1)
+    blocks = _Blocks(layout, basis, statistics.rows[PAST].any(), echoes=repeats > ECHOING_REPEATS)
+    counts, values = blocks.totals(statistics.counts), blocks.totals(statistics.values)
     plan = [
         (counts, width + STEP, COUNT_PRIOR),
         (counts / np.sqrt(repeats), width + TAIL, TAIL_PRIOR),
@@ -96,7 +99,7 @@ def fit_posterior(
 class _Blocks:
     """The sets of cells that a term can apply to."""
 
-    def __init__(self, layout: Layout, basis: Basis, changed: bool) -> None:
+    def __init__(self, layout: Layout, basis: Basis, changed: bool, echoes: bool) -> None:
         self.actions, self.width = len(layout.actions), len(basis)
         by_action = np.eye(self.actions, dtype=bool)
         members, kinds = [np.ones(self.actions, bool), *by_action[1:]], [0] + [2] * (self.actions - 1)
@@ -123,6 +126,7 @@ class _Blocks:
         self.family[0] = 0
         self.estimated = basis.reads(layout.estimates).any(0)
         self.tilt = np.tile(_tilt(layout, basis, len(kinds)), (len(periods), 1))
+        self.tilt[0] += echoes * np.log(ECHO_ODDS) * basis.reads(layout.effects).any(0)
 
     def totals(self, sums: Array) -> Array:
         totals: Array = self.sets @ sums.reshape(2 * self.actions, -1)

@@ -17,6 +17,7 @@ from engine.refine.sample import Fit, Sample
 PRIOR_SPREAD = 0.5  # of the slope, about 1
 # With few orders before the next decision, steps say little and the window is the better guide.
 LEAST_STEP_SHARE = 0.2
+MEMORY_OVER_DOUBT = 2.0
 CLEAR = 2.0  # standard errors
 
 
@@ -60,7 +61,7 @@ def remembers(sample: Sample, fit: Fit) -> bool:
     grams = fit.statistics.counts.sum(0)[:, exposed][:, :, exposed]
     terms = np.concatenate([head.mean[None], head.draws - head.mean])[:, :, exposed]
     signal, *doubts = np.einsum("dai,aij,daj->d", terms, grams, terms, optimize=True)
-    return bool(signal > CLEAR * np.mean(doubts))
+    return bool(signal > MEMORY_OVER_DOUBT * np.mean(doubts))
 
 
 def weigh_dynamics(sample: Sample, fit: Fit, among: Array) -> Evidence:

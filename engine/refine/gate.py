@@ -1,9 +1,11 @@
 """Compares a candidate with the live model on real decisions that neither was fitted on.
 
 Judged on one step, a far-sighted policy always loses; judged in its own simulator, any policy wins. So the
-value here is the doubly robust profit in the window, plus the candidate's own long-run term times its trust.
+value here is the doubly robust profit in the window, plus only the carryover that the data have borne out.
+No Q-network takes part, as it would be marking its own work.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +78,8 @@ def lack_of_data(sample: Sample, held: Array) -> str | None:
 
 
 def compare(test: Sample, candidate: Fit, live: Fit) -> Comparison:
+    if not all(np.isfinite(head.mean).all() for head in candidate.posterior):
+        return Comparison(*[Gain(np.nan, np.nan)] * 3)
     test = test.where(test.weight > 0)
     rows, each, prices = test.rows, np.arange(len(test)), test.schema.prices
     (new, new_orders), (old, old_orders) = _scored(test, candidate), _scored(test, live)
@@ -100,7 +104,9 @@ def _scored(test: Sample, fit: Fit) -> tuple[Scores, Array]:
     """Each action's score, and the orders expected under the action taken."""
     schema, inputs = test.schema, test.seen_by(fit.model).inputs
     weight = schema.config.refine.long_term_weight
-    scorer = Scorer(schema.layout, schema.prices, fit.model, fit.posterior, weight, "cpu")
+    scorer = Scorer(
+        schema.layout, schema.prices, replace(fit.model, q_scorer=None), fit.posterior, weight, "cpu"
+    )
     return scorer.score(inputs, "combined"), scorer.orders(inputs)[test.action, np.arange(len(test))]
 
 

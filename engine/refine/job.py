@@ -1,4 +1,4 @@
-"""One refinement: forest, basis search, evidence for the dynamics, planning, and the gate."""
+"""One refinement: forest, basis search, evidence for the dynamics, the gate, and planning."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +16,7 @@ from engine.refine.sample import Fit, Sample
 from engine.refine.search import search_basis
 from engine.refine.worlds import calibration, fit_world
 
-SURE_TRUST = 0.9
+TRUST_TO_PLAN = 0.5
 FOREST_INCLUSION = 0.8  # a forest that fewer draws use is not worth its serving time
 
 Verdict = dict[str, Any]
@@ -45,16 +45,15 @@ def refine(
     incumbent = training.seen_by(model).fit(model, live.chains if live else None)
     candidate = _respond(training, incumbent, verdict)
     sample = sample.seen_by(candidate.model)
-    if schema.config.refine.dynamics and steps_tell(sample) and chance_is_logged(sample):
-        candidate = _look_ahead(sample, held, candidate, verdict)
+    if dynamic := schema.config.refine.dynamics and steps_tell(sample) and chance_is_logged(sample):
+        candidate = _with_trust(sample, held, candidate, verdict)
 
     comparison = compare(test, candidate, incumbent)
-    verdict["held_out"] = {
-        "rows": len(test),
-        **{k: gain._asdict() for k, gain in comparison._asdict().items()},
-    }
+    verdict["held_out"] = {"rows": len(test)} | {k: v._asdict() for k, v in comparison._asdict().items()}
     if comparison.objection:
         return Refinement(None, {**verdict, "reason": comparison.objection})
+    if dynamic:
+        candidate = _with_plan(sample, held, candidate, verdict)
     reason = f"it held its own against the live model on {len(test):,} held-out decisions"
     return Refinement(_bundle(sample, candidate, version), {**verdict, "promoted": True, "reason": reason})
 
@@ -90,20 +89,23 @@ def _respond(training: Sample, incumbent: Fit, verdict: Verdict) -> Fit:
     return training.seen_by(model).fit(model, fit.chains_on(basis))
 
 
-def _look_ahead(sample: Sample, held: Array, candidate: Fit, verdict: Verdict) -> Fit:
+def _with_trust(sample: Sample, held: Array, candidate: Fit, verdict: Verdict) -> Fit:
     """The candidate with as much of a long-run term as the data bear out."""
     evidence = weigh_dynamics(sample, candidate, np.ones(len(sample), bool))
     unseen = weigh_dynamics(sample, candidate, held)
     # The held-out rows are too few to size the carryover, but they can contradict it.
-    trust = 0.0 if unseen.slope < -CLEAR * unseen.error else evidence.trust
-    figures = {name: found._asdict() for name, found in (("all", evidence), ("held_out", unseen))}
-    verdict["dynamics"] = {"trust": trust} | {k: v for k, v in figures.items() if np.isfinite(v["error"])}
-    candidate = replace(candidate, model=replace(candidate.model, trust=trust))
+    found = remembers(sample, candidate) and unseen.slope >= -CLEAR * unseen.error
+    trust = evidence.trust if found else 0.0
+    figures = {"all": evidence, "held_out": unseen}
+    verdict["dynamics"] = {"trust": trust} | {k: v._asdict() for k, v in figures.items() if v.error < np.inf}
+    return replace(candidate, model=replace(candidate.model, trust=trust))
+
+
+def _with_plan(sample: Sample, held: Array, candidate: Fit, verdict: Verdict) -> Fit:
+    """The candidate with a Q-network, if there is memory to plan for and the network gains by it."""
     world = fit_world(sample.where(~held), candidate)
     verdict["calibration"] = calibration(world, sample.where(held))
-    # A policy that seldom explores leaves little chance to test on, so a sure and trusted fit also counts.
-    worth_planning = trust > 0 and (evidence.clear or (trust >= SURE_TRUST and remembers(sample, candidate)))
-    if not (sample.schema.config.refine.dqn and worth_planning):
+    if not (sample.schema.config.refine.dqn and candidate.model.trust >= TRUST_TO_PLAN):
         return candidate
     # torch takes seconds to import, which a market without memory need not pay.
     from engine.refine.plan import plan

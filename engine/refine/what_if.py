@@ -13,7 +13,7 @@ from engine.core.learner import Learner
 from engine.core.settings import DAY
 from engine.errors import LiftstreamError
 from engine.models.q_scorer import resolve_device
-from engine.refine.evidence import steps_tell, weigh_dynamics
+from engine.refine.evidence import remembers, steps_tell, weigh_dynamics
 from engine.refine.gate import held_out, lack_of_data
 from engine.refine.plan import always
 from engine.refine.planning.simulator import Outlook, Policy, Simulator, play
@@ -60,7 +60,7 @@ def what_if(learner: Learner, horizon: float, caps: Mapping[str, Config]) -> dic
         "simulated": True,
         "horizon_days": horizon / DAY,
         "results": results,
-        "dynamics_confirmed": evidence.clear,
+        "dynamics_confirmed": evidence.clear and remembers(sample, fit),
         "calibration": calibration(world, sample.where(held)),
     }
 

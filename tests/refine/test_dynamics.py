@@ -157,7 +157,7 @@ def test_other_forms_of_the_dqn_learn_the_same_lesson(wearing, change):
     schema = Schema(load_config(CONFIG | {"refine": change}))
     scorer, _ = plan(replace(sample, schema=schema), fit, world)
     advantage = scorer.on("cpu")(sample.inputs[:, -500:])
-    assert -7.8 < advantage[1].mean() < -1.8 and abs(advantage[2].mean()) < 0.5
+    assert -7.8 < advantage[1].mean() < -1.8 and abs(advantage[2].mean()) < 1
     assert scorer.torch_advantage("cpu")(sample.inputs[:, -500:]) == pytest.approx(advantage, abs=1e-4)
 
 

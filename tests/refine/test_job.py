@@ -49,6 +49,12 @@ def test_looking_ahead_costs_nothing_where_returning_customers_have_no_memory(re
     assert given_up.mean() < 0.01 * scores.uplift.max(0).mean()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_log_without_memory_earns_no_trust(seed):
+    engine = logged_engine(forgetful, 500, 8, seed=seed, refine={"forest": False})
+    assert engine.refine()["dynamics"]["trust"] == 0
+
+
 def test_the_same_rows_give_the_same_bundle_and_it_survives_storage(refined):
     engine = refined[0]
     stored = refine_again(engine).bundle.to_bytes()
