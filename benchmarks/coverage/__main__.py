@@ -34,7 +34,7 @@ if __name__ == "__main__":
     studies = {"backtest": backtest_coverage, "report": report_coverage}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("study", nargs="?", choices=studies)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=1000)
     arguments = parser.parse_args()
     for study in [arguments.study] if arguments.study else studies:
         studies[study](arguments.runs)
