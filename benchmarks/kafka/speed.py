@@ -1,8 +1,10 @@
 """Throughput and latency on Apache Kafka, exactly once, beside Quix Streams and a bare transactional echo."""
 
 import argparse
+import gc
 import itertools
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,9 +31,11 @@ from tests.support.kafka_site import Site
 from tests.support.waiting import wait_until
 
 QUIX = [Path(sys.prefix, "quix/bin/python"), Path(__file__).with_name("quix_counter.py")]
+ECHO = [sys.executable, "-m", "benchmarks.kafka.echo"]
 THROUGHPUT_TARGETS = {"kafka-python": 1, "confluent-kafka": 2}
-PARTITIONS, TIMED_EVENTS, FEW_EVENTS = 2, 200_000, 200
+PARTITIONS, TIMED_EVENTS = 2, 300_000
 TRIGGERS_PER_SECOND, WARM_UP_TRIGGERS, TIMED_TRIGGERS = 1000, 1000, 6000
+HEARTBEAT = b'{"type": "heartbeat", "time": 0}'
 
 
 class KafkaBench:
@@ -55,27 +59,35 @@ class KafkaBench:
         return process
 
 
-def cpu_to_drain(site: Site, events: list[Event], start: Callable[[], subprocess.Popen[bytes]]) -> float:
-    """CPU-seconds from the start of a process until it has committed a backlog."""
-    site.send(events)
-    process = start()
-    try:
-        wait_until(lambda: process.poll() is not None or site.drained(), patience=900, pause=0.2)
-        if process.returncode is not None:
-            raise RuntimeError(f"{process.args} ended with status {process.returncode}")
-        user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    finally:
-        process.terminate()
-        process.wait()
+@contextmanager
+def running(process: subprocess.Popen[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+    with process:
+        try:
+            yield process
+        finally:
+            process.send_signal(signal.SIGCONT)
+            process.terminate()
+
+
+def cpu_when_drained(site: Site, process: subprocess.Popen[bytes]) -> float:
+    """The process's CPU-seconds so far, once it has committed every event."""
+    wait_until(lambda: process.poll() is not None or site.drained(), patience=900, pause=0.2)
+    if process.returncode is not None:
+        raise RuntimeError(f"{process.args} ended with status {process.returncode}")
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def events_per_cpu_second(
-    site: Site, events: list[Event], start: Callable[[], subprocess.Popen[bytes]]
-) -> float:
-    """A run on a few events gives the cost of starting and restoring, which is taken off."""
-    starting = cpu_to_drain(site, events[:FEW_EVENTS], start)
-    return (len(events) - FEW_EVENTS) / (cpu_to_drain(site, events[FEW_EVENTS:], start) - starting)
+def events_per_cpu_second(site: Site, events: list[Event], process: subprocess.Popen[bytes]) -> float:
+    """The first tenth pays for starting and restoring. The process is frozen while the rest piles up."""
+    first = len(events) // 10
+    with running(process):
+        site.send(events[:first])
+        before = cpu_when_drained(site, process)
+        process.send_signal(signal.SIGSTOP)
+        site.send(events[first:])
+        process.send_signal(signal.SIGCONT)
+        return (len(events) - first) / (cpu_when_drained(site, process) - before)
 
 
 def throughput(bench: KafkaBench, model: str) -> Iterator[Result]:
@@ -83,9 +95,9 @@ def throughput(bench: KafkaBench, model: str) -> Iterator[Result]:
     with closing(bench.twin("quix")) as twin:
         names = [twin.cluster.settings.bootstrap_servers, "quix", "quix.events", "quix.decisions"]
         command = [*QUIX, *names, twin.folder / "quix"]
-        peer = events_per_cpu_second(twin, runs["kafka-python"], lambda: subprocess.Popen(command))
+        peer = events_per_cpu_second(twin, runs["kafka-python"], subprocess.Popen(command))
     for library, target in THROUGHPUT_TARGETS.items():
-        ours = events_per_cpu_second(bench.site, runs[library], lambda: bench.start_worker(library))  # noqa: B023
+        ours = events_per_cpu_second(bench.site, runs[library], bench.start_worker(library))
         path = f"Kafka with {library}, events per worker CPU-second, {model}"
         yield Result(path, f"{ours:,.0f}", f"Quix Streams counter: {peer:,.0f}", ours / peer, at_least=target)
 
@@ -93,7 +105,12 @@ def throughput(bench: KafkaBench, model: str) -> Iterator[Result]:
 def p99_seconds(site: Site, events: list[Event], halfway: Callable[[], object] = lambda: None) -> float:
     """From when each trigger was due to be sent until a `read_committed` consumer has its answer."""
     settings = site.cluster.settings
-    producer = Producer({"bootstrap.servers": settings.bootstrap_servers, "linger.ms": 0})
+    # A request for each event would load the broker more than either contender does.
+    producer = Producer({"bootstrap.servers": settings.bootstrap_servers, "linger.ms": 2})
+    # Neither the sender's first connection nor a sweep of this process's heap is the contender's delay.
+    producer.produce(settings.input_topics[0], HEARTBEAT, partition=0)
+    producer.flush()
+    gc.freeze()
     triggers = [event["id"] for event in events if event["type"] == "trigger"]
     number_of, answered = {name: number for number, name in enumerate(triggers)}, np.zeros(len(triggers))
     due = time.perf_counter() + 0.5 + np.arange(len(triggers)) / TRIGGERS_PER_SECOND
@@ -108,7 +125,7 @@ def p99_seconds(site: Site, events: list[Event], halfway: Callable[[], object] =
 
     def receive() -> bool:
         answers, now = site.new_decisions(), time.perf_counter()
-        names = (answer.get("id") or answer["trigger_id"] for answer in answers)
+        names = (answer.get("id") or answer.get("trigger_id") for answer in answers)
         answered[[number_of[name] for name in names if name in number_of]] = now
         return bool(answered.all())
 
@@ -122,14 +139,10 @@ def p99_seconds(site: Site, events: list[Event], halfway: Callable[[], object] =
 
 def latency(bench: KafkaBench, deployment: KafkaDeployment, library: str) -> Iterator[Result]:
     warm_up, steady, swapping = (bench.take(n) for n in (WARM_UP_TRIGGERS, TIMED_TRIGGERS, TIMED_TRIGGERS))
-    with closing(bench.twin(f"echo-{library}", library)) as twin:
-        echo = subprocess.Popen([sys.executable, "-m", "benchmarks.kafka.echo", twin.config_path])
-        try:
-            p99_seconds(twin, warm_up)
-            floor = p99_seconds(twin, steady)
-        finally:
-            echo.kill()
-            echo.wait()
+    twin = bench.twin(f"echo-{library}", library)
+    with closing(twin), running(subprocess.Popen([*ECHO, twin.config_path])):
+        p99_seconds(twin, warm_up)
+        floor = p99_seconds(twin, steady)
     bench.site.skip_decisions()
     process, worker = bench.start_worker(library), bench.site.workers[-1]
     bench.site.wait_for_group([worker])
@@ -159,7 +172,9 @@ def results(folder: Path, servers: str, scale: float) -> Iterator[Result]:
     ) as site:
         bench = KafkaBench(site, stream(world, WARM_UP_ROUNDS), scale)
         warm_up = bench.take(WARM_UP_ROUNDS * customers * (1 + market.base_rate))
-        cpu_to_drain(site, warm_up, lambda: bench.start_worker("confluent-kafka"))
+        site.send(warm_up)
+        with running(bench.start_worker("confluent-kafka")) as process:
+            cpu_when_drained(site, process)
         del warm_up
         site.configure(rollout=site.config.source["rollout"] | {"shadow": False})
         with closing(KafkaDeployment(site.config)) as deployment:
