@@ -63,6 +63,18 @@ def test_steps_go_on_during_a_snapshot_and_a_half_written_one_costs_nothing(
     assert deployment.status()["open_decisions"] == len(site.read("decisions"))
 
 
+def test_an_erasure_is_purged_by_the_next_owner_if_a_crash_came_before_the_trim(new_site, start, monkeypatch):
+    site = new_site()
+    (state,), refused = site.places("state"), []
+    site.send([*visits(3), {"type": "erase", "customer_id": "c1", "time": START + 3}])
+    with monkeypatch.context() as patch, closing(start(site)) as owner:
+        patch.setattr(type(site.client), "delete_before", lambda *call: refused.append(call))
+        owner.until(lambda: refused)
+    assert journal.read_saved(site.cluster, 0).steps == []
+    start(site).until(lambda: site.client.first_offsets([state])[state])
+    assert [key for _, key, _ in site.records("state")] == [b"snapshot#0"]
+
+
 def test_bad_records_are_dead_lettered_with_their_offsets_and_the_partition_advances(new_site, start):
     site = new_site()
     first, last = visits(2)
@@ -154,6 +166,18 @@ def test_state_outlives_a_change_of_config(new_site, start, operate):
     assert site.read("decisions")[-1]["probabilities"]["none"] == 1
     rows = operate(site).restore().learner.experience.rows()
     assert ((rows["action"] == 2).sum(), rows["orders"].sum()) == (150, 1)
+
+
+def test_state_outlives_a_config_that_only_lists_its_actions_in_another_order(new_site, start, operate):
+    actions = {"email": {"cost": 0.1}, "sms": {"cost": 0.2}}
+    site = new_site({"actions": actions})
+    site.send([event | {"logged_action": "email", "logged_propensity": 0.5} for event in visits(20)])
+    with closing(start(site)) as owner:
+        owner.until(site.drained)
+    site.configure(actions=dict(reversed(actions.items())))
+    site.beat(START + 300)
+    start(site).until(site.drained)
+    assert operate(site).restore().learner.experience.rows()["action"].tolist() == [2] * 20
 
 
 def test_a_lost_state_topic_is_refused_and_nothing_is_decided_again(new_site, start):

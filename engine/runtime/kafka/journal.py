@@ -42,6 +42,8 @@ class Entry:
 class Saved:
     snapshot: Entry
     steps: list[Entry]
+    holds_erased: bool
+    """Whether the topic has records from before an erasure, as it may if a crash came before the trim."""
 
     @property
     def last(self) -> Entry:
@@ -72,6 +74,7 @@ def read_saved(cluster: Cluster, index: int) -> Saved | None:
 def _read_once(cluster: Cluster, place: Place) -> Saved | None:
     end = cluster.client.end_offsets([place])[place]
     assembler, snapshot, steps = Assembler(place), None, list[Entry]()
+    holds_erased = False
     with closing(cluster.client.reader({place: EARLIEST})) as reader:
         for fetched in read_until(reader, place, end, 2 * cluster.settings.timeout):
             for value in assembler.add(fetched):
@@ -81,7 +84,8 @@ def _read_once(cluster: Cluster, place: Place) -> Saved | None:
                     steps = [step for step in steps if step.header["sequence"] > entry.header["sequence"]]
                 else:
                     steps.append(entry)
-    return Saved(snapshot, steps) if snapshot else None
+                    holds_erased |= entry.header["erases"]
+    return Saved(snapshot, steps, holds_erased) if snapshot else None
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,7 @@ class Journal:
         if self._client.group_offsets(group, inputs):
             raise StateError(
                 f"the group {group} has read events, but {self._place.topic} holds no state: starting would "
-                "decide them again; restore the topic, or use a new kafka.group"
+                "decide them again and repeat sends; restore the topic"
             )
         return None
 
@@ -130,8 +134,8 @@ class Journal:
 
     def commit(
         self,
-        header: dict[str, Any],
         block: bytes,
+        erases: bool,
         records: Mapping[Place, Sequence[Record]],
         offsets: Mapping[str, int],
     ) -> None:
@@ -145,7 +149,10 @@ class Journal:
         self._step_bytes += _weight([block])
         # A snapshot goes out faster than steps do, so it ends before the next is due.
         self._write(
-            [*self._chunks("step", header, [block])], 1 + 2 * len(block) // CHUNK_BYTES, records, moved
+            [*self._chunks("step", {"erases": erases}, [block])],
+            1 + 2 * len(block) // CHUNK_BYTES,
+            records,
+            moved,
         )
 
     def start_snapshot(self, header: dict[str, Any], parts: list[bytes]) -> None:

@@ -17,9 +17,7 @@ from engine.runtime.kafka.journal import Saved
 
 def snapshot_header(cluster: Cluster, config: Config) -> dict[str, Any]:
     """Steps can be replayed only under the config, and the order of inputs, that they were made with."""
-    header = {"config": storable_source(config), "inputs": cluster.settings.input_topics}
-    as_stored: dict[str, Any] = orjson.loads(orjson.dumps(header))
-    return as_stored
+    return {"config": storable_source(config), "inputs": cluster.settings.input_topics}
 
 
 def snapshot_parts(partition: Partition, learner: Learner) -> list[bytes]:
@@ -27,7 +25,9 @@ def snapshot_parts(partition: Partition, learner: Learner) -> list[bytes]:
 
 
 def is_current(saved: Saved, cluster: Cluster, config: Config) -> bool:
-    return snapshot_header(cluster, config).items() <= saved.snapshot.header.items()
+    """Compared as text, because the order of actions and features matters to the journal."""
+    header = snapshot_header(cluster, config)
+    return orjson.dumps(header) == orjson.dumps({key: saved.snapshot.header[key] for key in header})
 
 
 def stored_config(saved: Saved, config: Config) -> Config:
