@@ -73,7 +73,11 @@ def centred(x: Array, action: Array, probabilities: Array, y: Array, half: Array
 
 def _offered(treatment: Array) -> Array:
     """Which contacts were ever left to chance, or all if none was. Any other can blind EconML's splits."""
-    return np.asarray(treatment.any(0) | ~treatment.any())
+    offered = np.asarray(treatment.any(0) | ~treatment.any())
+    # Where `none` never had a chance, the columns add up to zero, and the first contact must be the control.
+    if treatment.any() and np.allclose(treatment.sum(1), 0, atol=1e-6):
+        offered[offered.argmax()] = False
+    return offered
 
 
 def grow(x: Array, treatment: Array, outcome: Array, seed: int, trees: int = TREES) -> CausalForest:

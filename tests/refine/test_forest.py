@@ -43,3 +43,12 @@ def test_a_contact_that_was_never_offered_hides_nothing_about_another():
     effects = fit_forest(x[kept], action[kept], probabilities[kept], y[kept]).effects(x)
     assert effects[x[:, 1] > 0.2].mean(0) == pytest.approx([1, 0], abs=0.1)
     assert effects[x[:, 1] < -0.2].mean(0) == pytest.approx([0, 0], abs=0.1)
+
+
+def test_where_everybody_was_contacted_it_still_finds_how_the_contacts_differ():
+    x, action, probabilities, y = confounded_log(lambda x: x[:, 1] > 0)
+    kept = action > 0
+    probabilities[:, 0] = 0
+    effects = fit_forest(x[kept], action[kept], probabilities[kept], y[kept]).effects(x)
+    lead = effects[:, 0] - effects[:, 1]
+    assert (lead[x[:, 1] > 0.2].mean(), lead[x[:, 1] < -0.2].mean()) == pytest.approx((1, 0), abs=0.1)
