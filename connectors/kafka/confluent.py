@@ -62,7 +62,6 @@ class ConfluentReader:
                 [message.offset() for message in run],
                 [message.key() for message in run],
                 [message.value() or b"" for message in run],
-                run[0].timestamp()[1] / 1000,
             )
             for place, run in runs.items()
             if run

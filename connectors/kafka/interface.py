@@ -26,7 +26,6 @@ class Fetched(NamedTuple):
     offsets: list[int]
     keys: list[bytes | None]
     values: list[bytes]
-    first_timestamp: float
 
 
 Record = tuple[bytes | None, bytes | None]

@@ -97,7 +97,6 @@ class KafkaPythonReader:
                 [record.offset for record in records],
                 [record.key for record in records],
                 [record.value or b"" for record in records],
-                records[0].timestamp / 1000,
             )
             for place, records in self._consumer.poll(timeout * 1000, limit).items()
         }

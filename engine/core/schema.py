@@ -84,8 +84,6 @@ class Schema:
         """The salted hash that stands for an id in all stored state. It is never zero."""
         return xxh3_64_intdigest(text.encode(), self.salt) | 1
 
-    customer_key = key
-
     def stamp(self) -> dict[str, Any]:
         """What stored arrays need beside them to be read under a later config."""
         return {"actions": self.actions, "x": self.layout.x, "salt_check": self.key("")}
