@@ -31,8 +31,11 @@ def run(
 
     config = read_config(config_path)
     if not inputs and config.kafka is not None:
-        if output is not None or follow:
-            raise LiftstreamError("--output and --follow are for files: add --input, or drop them for Kafka")
+        # Ignoring --state would start afresh, without the opt-outs and caps that the folder holds.
+        if state is not None or output is not None or follow:
+            raise LiftstreamError(
+                "--state, --output and --follow are for files: add --input, or drop them for Kafka"
+            )
         from engine.runtime.kafka.worker import run_kafka
 
         run_kafka(config, refine=not no_refine)

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import sqlite3
 from contextlib import closing
 
@@ -12,7 +13,7 @@ import pytest
 from engine.runtime.config_file import read_config
 from tests.support.commands import Command
 from tests.support.crashes import files_limited_to, small_batches
-from tests.support.site import Site, as_lines, trigger
+from tests.support.site import CONFIG, Site, as_lines, trigger
 from tests.support.waiting import wait_until
 
 
@@ -84,6 +85,22 @@ def test_a_damaged_or_newer_state_is_never_a_cold_start(site, harm, cause):
     harm(site.state / "state.sqlite")
     assert cause in site.start().refusal()
     assert site.output.read_bytes() == before
+
+
+def test_a_state_folder_is_not_silently_dropped_for_kafka(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as no_broker:
+        kafka = f'[kafka]\nbootstrap_servers = "127.0.0.1:{no_broker.getsockname()[1]}"\ntimeout = "2s"'
+        assert "--state" in Site(tmp_path, config=CONFIG + kafka).command("run").refusal()
+
+
+def test_a_followed_replay_draws_a_warning(tmp_path):
+    site = Site(tmp_path)
+    with site.start("--follow") as worker:
+        wait_until(lambda: "following_without_live" in worker.err)
+    with site.start("--follow", "--live") as worker:
+        site.append([trigger("t1", "c1", 0)])
+        wait_until(site.decisions)
+        assert "following_without_live" not in worker.err
 
 
 def test_another_salt_is_refused(site, monkeypatch):
