@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from typing import Any, NoReturn
+from importlib import metadata
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
@@ -46,8 +47,18 @@ def _fail(message: str, code: int = 1) -> NoReturn:
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print("liftstream", metadata.version("liftstream"))
+        raise typer.Exit
+
+
 @app.callback()
-def liftstream() -> None:
+def liftstream(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
     """Pick the marketing action that adds the most profit, and learn from what follows."""
 
 

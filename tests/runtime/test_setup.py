@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +50,11 @@ def test_init_neither_guesses_a_time_unit_nor_overwrites_a_file(tmp_path):
     site = Site(tmp_path, OWN_SHAPE)
     assert "--time-unit" in Command("init", site.input).refusal()
     assert "exists" in Command("init", site.input, "--time-unit", "h", "--output", site.config).refusal()
+
+
+def test_version_names_the_release():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert Command("--version").succeeded().out == f"liftstream {project['version']}\n"
 
 
 def test_an_indented_sample_is_read_with_a_note(tmp_path):
