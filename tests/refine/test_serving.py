@@ -1,5 +1,7 @@
 """A bundle with a forest and a Q-network, served in any batches and under a changed config."""
 
+import math
+
 import pytest
 
 from engine import Engine
@@ -41,6 +43,17 @@ def test_decisions_do_not_depend_on_the_batch_size(served):
 
     whole = decided(5000)
     assert len(whole) == 450 and decided(1) == whole == decided(7)
+
+
+def test_every_spelling_of_a_missing_value_gets_the_same_finite_scores(served):
+    def decided(features):
+        event = {"type": "trigger", "id": "later", "customer_id": "c1", "time": START + 9 * DAY}
+        (decision,) = restarted(served).process([event | {"features": features}])
+        return decision
+
+    absent = decided({})
+    assert all(math.isfinite(value) for part in ("uplift", "long_run") for value in absent[part].values())
+    assert [decided({"age": age}) for age in (None, math.nan, math.inf, "n/a")] == [absent] * 4
 
 
 @pytest.mark.parametrize(

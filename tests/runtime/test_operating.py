@@ -87,7 +87,7 @@ def test_erasure_leaves_no_byte_of_the_id_and_the_person_is_not_contacted_again(
 
 def test_metrics_agree_with_the_output_and_health_is_served(tmp_path, events):
     config = CONFIG + "[[budgets]]\ndaily = 500\n[holdout]\nshare = 0.3\n[metrics]\nport = 0"
-    drifted = trigger("new", "c1", 36_000, features={"coupon": "x", "orders": "n/a"})
+    drifted = trigger("new", "c1", 36_000, features={"coupon": "x", "orders": "n/a", "tier": "one-off"})
     site = Site(tmp_path, [*events, b"broken\n", events[-1], drifted], config)
 
     def fetch(path):
@@ -107,6 +107,7 @@ def test_metrics_agree_with_the_output_and_health_is_served(tmp_path, events):
         wanted = f"liftstream_open_decisions {status['open_decisions']}.0"
         text = wait_until(lambda: wanted in (text := fetch("/metrics")) and text)
         assert fetch("/healthz") == fetch("/readyz") == "ok\n"
+    assert not re.search("one-off|customer-0", text)
     sent = Counter(decision["action"] for decision in site.decisions())
     assert {action: total("decisions_total", action=action) for action in sent} == sent
     assert total("spend_total") == pytest.approx(0.1 * sent["email"] + 0.2 * sent["sms"])
