@@ -23,7 +23,7 @@ demo: install
 	$(BIN)/liftstream demo
 
 test: install
-	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check
