@@ -66,7 +66,7 @@ def check(
     findings = examine(config, read)
     lines = [f"The config is valid. Actions: {', '.join(config.action_names)}."]
     if not config.customers.salt:
-        lines.append("Note: with no LIFTSTREAM_SALT, a stored customer hash can be matched to a guessed id.")
+        lines.append("Note: LIFTSTREAM_SALT is not set, and a salt cannot be added after the first run.")
     lines += [
         f"Note: {sample.path} is indented JSON. `run` needs one record a line, as `jq -c` writes."
         for sample in read

@@ -59,7 +59,7 @@ class Assembler:
             if len(record) < _HEADER.size or record[0] != FORMAT_VERSION:
                 raise StateError(
                     f"{self._place.topic} partition {self._place.partition} offset {offset} was written by "
-                    "another program or a newer liftstream; upgrade, or use another kafka.group"
+                    "another program or a newer liftstream; upgrade, or give a new deployment another group"
                 )
             _, mark, index, count = _HEADER.unpack_from(record)
             if index == 0:
