@@ -131,6 +131,7 @@ def test_nothing_is_lost_or_doubled_and_no_cap_or_budget_is_broken(broker, new_s
     for topic in ("triggers", "orders"):
         site.beat(START + (DAYS + 1) * DAY, topic)
     wait_until(site.drained)
+    wait_until(lambda: all(site.client.first_offsets(site.places("state")).values()))
     for worker in workers:
         worker.process.terminate()
     assert [worker.process.wait(120) for worker in workers] == [0] * SIZE.workers
@@ -141,7 +142,6 @@ def test_nothing_is_lost_or_doubled_and_no_cap_or_budget_is_broken(broker, new_s
     decisions = site.read("decisions")
     assert Counter(decision["trigger_id"] for decision in decisions) == Counter(triggers.keys())
     assert site.read("dead-letters") == []
-    assert all(site.client.first_offsets(site.places("state")).values()), "a partition never took a snapshot"
     contacts = [decision["customer_id"] for decision in decisions if decision["action"] != "none"]
     # Live, caps and budgets count a contact when it is made, so the whole run shares one window and day.
     assert max(Counter(contacts).values()) == CAP

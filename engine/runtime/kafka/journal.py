@@ -148,12 +148,8 @@ class Journal:
         self._sequence += 1
         self._step_bytes += _weight([block])
         # A snapshot goes out faster than steps do, so it ends before the next is due.
-        self._write(
-            [*self._chunks("step", {"erases": erases}, [block])],
-            1 + 2 * len(block) // CHUNK_BYTES,
-            records,
-            moved,
-        )
+        room = 1 + 2 * len(block) // CHUNK_BYTES
+        self._write([*self._chunks("step", {"erases": erases}, [block])], room, records, moved)
 
     def start_snapshot(self, header: dict[str, Any], parts: list[bytes]) -> None:
         """`parts` is the state after the last step. Later commits carry it, as does `continue_snapshot`."""

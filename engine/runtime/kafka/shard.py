@@ -50,7 +50,7 @@ class Shard:
         self.router = Router(cluster, self.index)
         self.inbox = cluster.inbox(self.index)
         self._unrecorded = saved is None or not is_current(saved, cluster, schema.config)
-        self._holds_erased = saved is not None and any(step.header["erases"] for step in saved.steps)
+        self._holds_erased = saved is not None and saved.holds_erased
         self._saved_at = self._stepped_at = 0.0
         self.has_rerouted = False
 
@@ -83,7 +83,7 @@ class Shard:
 
     def commit(self, work: Work) -> None:
         block = pack_step(work.batch, work.step)
-        self.journal.commit({"erases": bool(work.step.erased)}, block, work.records, work.offsets)
+        self.journal.commit(block, bool(work.step.erased), work.records, work.offsets)
         self._stepped_at = time.monotonic()
 
     def save(self) -> None:
