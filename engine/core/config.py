@@ -128,7 +128,7 @@ class Experience(Section):
 class Learning(Section):
     policy: Literal["combined", "online", "forest", "dqn"] = "combined"
     estimator: str = DEFAULT_ESTIMATOR
-    ipw_strength: Share = 0.1
+    ipw_strength: Share = 0.25
     ipw_clip: float = Field(20.0, ge=1)
     half_life: PositiveDuration = 365 * DAY
     detect_drift: bool = True

@@ -10,7 +10,7 @@ from engine.models.arrays import Array, compiled, compiled_in_place
 from engine.models.statistics import PAST, PRESENT, Statistics
 
 # Drawing from the full posterior explores more than pays, as outcomes come late and the floor explores too.
-NARROWING = 0.7
+NARROWING = 0.45
 ORDERS_A_HALVING = 3.0
 DRIFT_BOOST, ORDERS_A_BOOST_HALVING = 0.3, 200.0
 

@@ -33,7 +33,7 @@ class Prior(NamedTuple):
     draws: int = DRAWS
 
 
-COUNT_PRIOR = Prior((0.5, 0.4, 0.5), (3.0, 0.3, 1.5), 3.0)
+COUNT_PRIOR = Prior((0.5, 0.5, 0.75), (3.0, 0.2, 2.5), 3.0)
 TAIL_PRIOR = Prior((0.5, 0.15, 0.15), (3.0, 0.2, 0.5), 1.0)
 VALUE_PRIOR = Prior((0.4, 0.15, 0.15), (2.0, 0.03, 0.03), 0.1, draws=8)  # only its mean is served
 
