@@ -128,7 +128,7 @@ class Experience(Section):
 class Learning(Section):
     policy: Literal["combined", "online", "forest", "dqn"] = "combined"
     estimator: str = DEFAULT_ESTIMATOR
-    ipw_strength: Share = 0.25
+    ipw_strength: Share = 0.2
     ipw_clip: float = Field(20.0, ge=1)
     half_life: PositiveDuration = 365 * DAY
     detect_drift: bool = True
@@ -137,7 +137,7 @@ class Learning(Section):
 class Exploration(Section):
     method: Literal["uncertainty", "epsilon_greedy"] = "uncertainty"
     epsilon: float = Field(1.0, gt=0, le=1)
-    floor: float = Field(0.01, gt=0, le=1)
+    floor: float = Field(0.005, gt=0, le=1)
     half_life_decisions: int = Field(1000, ge=1)
 
 
