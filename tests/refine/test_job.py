@@ -105,6 +105,9 @@ def test_after_a_change_in_response_the_engine_follows_the_present():
         return effects(np.full(len(past), 0.2), 0.2 if day < 8 else -0.1, 0.1)
 
     engine = logged_engine(changing, 1500, 12, returning=False)
-    assert engine.learner.drifts == 1 and engine.learner.explorer.epsilon > 0.01
+    assert (
+        engine.learner.drifts == 1
+        and engine.learner.explorer.epsilon > engine.schema.config.exploration.floor
+    )
     assert engine.refine()["promoted"]
     assert latest_scores(engine)[1].uplift[1:].mean(1) == pytest.approx([-2.2, 1.0], abs=0.6)
