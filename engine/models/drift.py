@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 ORDERS_A_READING = 40
 MOST_READINGS = 400
-# In standard deviations. With these, pure noise raises an alarm about once in tens of thousands of readings.
-SLACK, THRESHOLD = 0.25, 20.0
+# In standard deviations of a reading. The slack is about 7% of the orders: a policy that leads customers into
+# new histories misfits by nearly that much, and the next refit mends it with no alarm.
+SLACK, THRESHOLD = 0.45, 15.0
 
 
 @dataclass
