@@ -54,12 +54,17 @@ def inputs_of(schema: Schema, model: Model, rows: Array) -> Array:
     return model.inputs(schema.layout, rows["x"], rows["customer"])
 
 
-def statistics_of(schema: Schema, model: Model, rows: Array, changed_at: float) -> Statistics:
+def statistics_of(
+    schema: Schema, model: Model, rows: Array, changed_at: float, inputs: Array | None = None
+) -> Statistics:
+    """`inputs` are those of the rows, if the caller has them already."""
     statistics = Statistics.empty(len(schema.actions), len(model.basis))
     for start in range(0, len(rows), ROWS_A_LESSON):
-        part = rows[start : start + ROWS_A_LESSON]
-        lesson = lesson_from(schema, model, part, inputs_of(schema, model, part))
-        statistics.learn(lesson, changed_at, schema.config.learning.half_life)
+        part = slice(start, start + ROWS_A_LESSON)
+        own = inputs_of(schema, model, rows[part]) if inputs is None else inputs[:, part]
+        statistics.learn(
+            lesson_from(schema, model, rows[part], own), changed_at, schema.config.learning.half_life
+        )
     return statistics
 
 

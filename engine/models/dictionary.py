@@ -16,7 +16,7 @@ MAX_LEVELS = 32  # of a category; the rarer ones share the baseline
 LEAST_SHARE = 0.004
 STEP_QUANTILES = (0.5, 0.25, 0.75, 0.9, 0.1)
 # Priors: a term's rarity is the log of the number of rivals among which it must stand out.
-HISTORY_RIVALS, EXPOSURE_RIVALS, SLOW_EXPOSURE = 200.0, 1.0, 8.0
+HISTORY_RIVALS, SLOW_EXPOSURE = 200.0, 8.0
 EFFECT_RIVALS = 0.2  # a fitted effect is only ever paired, and makes the pair likelier
 FOREST_RIVALS = 8.0
 STEP_RIVALS = 4.0
@@ -62,7 +62,7 @@ def input_rivals(layout: Layout, place: int) -> float:
     if place >= layout.exposures.start:
         # A slow exposure adds up over many decisions, so a chance find in one would move scores the most.
         slow = SLOW_EXPOSURE if layout.inputs[place].startswith("last_16d") else 1
-        return EXPOSURE_RIVALS * slow * (layout.exposures.stop - layout.exposures.start)
+        return slow * (layout.exposures.stop - layout.exposures.start)
     return HISTORY_RIVALS
 
 

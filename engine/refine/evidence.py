@@ -64,8 +64,8 @@ def remembers(sample: Sample, fit: Fit) -> bool:
     return bool(signal > MEMORY_OVER_DOUBT * np.mean(doubts))
 
 
-def weigh_dynamics(sample: Sample, fit: Fit, among: Array) -> Evidence:
-    """The evidence in the rows `among`."""
+def weigh_dynamics(sample: Sample, fit: Fit, *among: Array) -> list[Evidence]:
+    """The evidence in each of these sets of rows."""
     exposures, basis, head = sample.schema.layout.exposures, fit.model.basis, fit.posterior.step
     expected, blank = sample.inputs.copy(), sample.inputs.copy()
     expected[exposures] -= chance_exposures(sample)
@@ -73,13 +73,20 @@ def weigh_dynamics(sample: Sample, fit: Fit, among: Array) -> Evidence:
     # The row's own action depends on its history, so the instrument takes an average action in its place.
     average = (np.bincount(sample.action, minlength=len(head.mean)) / len(sample) @ head.mean)[None]
     by_luck = combined(basis, average, sample.inputs) - combined(basis, average, expected)
-    instrument = by_luck[0].astype(float) * (among & ~sample.rows["partial"])
     predicted = sample.predicted(basis, head)
-    strength = float(instrument @ (predicted - sample.predicted(basis, head, blank)))
-    if strength <= 0:
-        return Evidence()
-    moments = instrument * (sample.rows["step_orders"] - predicted)
-    return Evidence(1 + float(moments.sum()) / strength, clustered_error(moments, sample.rows) / strength)
+    carried, residual = (
+        predicted - sample.predicted(basis, head, blank),
+        sample.rows["step_orders"] - predicted,
+    )
+
+    def weigh(chosen: Array) -> Evidence:
+        instrument = by_luck[0].astype(float) * (chosen & ~sample.rows["partial"])
+        if (strength := float(instrument @ carried)) <= 0:
+            return Evidence()
+        moments = instrument * residual
+        return Evidence(1 + float(moments.sum()) / strength, clustered_error(moments, sample.rows) / strength)
+
+    return list(map(weigh, among))
 
 
 def chance_exposures(sample: Sample) -> Array:

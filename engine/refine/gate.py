@@ -82,14 +82,15 @@ def compare(test: Sample, candidate: Fit, live: Fit) -> Comparison:
         return Comparison(*[Gain(np.nan, np.nan)] * 3)
     test = test.where(test.weight > 0)
     rows, each, prices = test.rows, np.arange(len(test)), test.schema.prices
-    (new, new_orders), (old, old_orders) = _scored(test, candidate), _scored(test, live)
+    new_view, old_view = test.seen_by(candidate.model), test.seen_by(live.model)
+    (new, new_orders), (old, old_orders) = _scored(new_view, candidate), _scored(old_view, live)
     errors = [(rows["orders"] - orders) ** 2 for orders in (new_orders, old_orders)]
     if candidate.model.trust:
         # The rest of the window depends on later decisions, and the candidate does not act on it.
-        errors = [(rows["step_orders"] - _steps(test, fit)) ** 2 for fit in (candidate, live)]
+        errors = [_step_errors(new_view, candidate), _step_errors(old_view, live)]
 
     # Orders are valued at their expected size, as the spread of real sizes would drown any difference.
-    size = test.seen_by(candidate.model).predicted(candidate.model.basis, candidate.posterior.value)
+    size = new_view.predicted(candidate.model.basis, candidate.posterior.value)
     worth = prices.of_order(size)[test.action, each]
     profit = (new.uplift + old.uplift) / 2
     surprise = (rows["orders"] - (new_orders + old_orders) / 2) * worth
@@ -102,7 +103,7 @@ def compare(test: Sample, candidate: Fit, live: Fit) -> Comparison:
 
 def _scored(test: Sample, fit: Fit) -> tuple[Scores, Array]:
     """Each action's score, and the orders expected under the action taken."""
-    schema, inputs = test.schema, test.seen_by(fit.model).inputs
+    schema, inputs = test.schema, test.inputs
     weight = schema.config.refine.long_term_weight
     scorer = Scorer(
         schema.layout, schema.prices, replace(fit.model, q_scorer=None), fit.posterior, weight, "cpu"
@@ -110,5 +111,6 @@ def _scored(test: Sample, fit: Fit) -> tuple[Scores, Array]:
     return scorer.score(inputs, "combined"), scorer.orders(inputs)[test.action, np.arange(len(test))]
 
 
-def _steps(test: Sample, fit: Fit) -> Array:
-    return test.seen_by(fit.model).predicted(fit.model.basis, fit.posterior.step)
+def _step_errors(test: Sample, fit: Fit) -> Array:
+    errors: Array = (test.rows["step_orders"] - test.predicted(fit.model.basis, fit.posterior.step)) ** 2
+    return errors

@@ -91,8 +91,7 @@ def _respond(training: Sample, incumbent: Fit, verdict: Verdict) -> Fit:
 
 def _with_trust(sample: Sample, held: Array, candidate: Fit, verdict: Verdict) -> Fit:
     """The candidate with as much of a long-run term as the data bear out."""
-    evidence = weigh_dynamics(sample, candidate, np.ones(len(sample), bool))
-    unseen = weigh_dynamics(sample, candidate, held)
+    evidence, unseen = weigh_dynamics(sample, candidate, np.ones(len(sample), bool), held)
     # The held-out rows are too few to size the carryover, but they can contradict it.
     found = remembers(sample, candidate) and unseen.slope >= -CLEAR * unseen.error
     trust = evidence.trust if found else 0.0

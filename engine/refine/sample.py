@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from engine.core.lessons import ROWS_A_LESSON, lesson_from, training_weights
+from engine.core.lessons import inputs_of, statistics_of, training_weights
 from engine.core.rows import selected
 from engine.core.schema import Schema
 from engine.models.arrays import Array
@@ -48,7 +48,7 @@ class Sample:
 
     def seen_by(self, model: Model) -> "Sample":
         """The same rows, with the inputs that this model's forest gives."""
-        inputs = model.inputs(self.schema.layout, self.rows["x"], self.rows["customer"])
+        inputs = inputs_of(self.schema, model, self.rows)
         return Sample(self.schema, self.rows, inputs, self.changed_at)
 
     @cached_property
@@ -85,15 +85,14 @@ class Sample:
         return previous
 
     def statistics(self, model: Model) -> Statistics:
-        statistics = Statistics.empty(len(self.schema.actions), len(model.basis))
-        for start in range(0, len(self), ROWS_A_LESSON):
-            part = slice(start, start + ROWS_A_LESSON)
-            lesson = lesson_from(self.schema, model, self.rows[part], self.inputs[:, part])
-            statistics.learn(lesson, self.changed_at, self.schema.config.learning.half_life)
-        return statistics
+        return statistics_of(self.schema, model, self.rows, self.changed_at, self.inputs)
 
     def fit(self, model: Model, chains: list[Array] | None = None) -> "Fit":
-        return Fit.of(self.schema, model, self.statistics(model), chains)
+        statistics = self.statistics(model)
+        seed = [self.schema.config.seed, int(statistics.rows.sum())]
+        return Fit(
+            model, statistics, fit_posterior(self.schema.layout, model.basis, statistics, chains, seed)
+        )
 
     def predicted(self, basis: Basis, head: Head, inputs: Array | None = None) -> Array:
         """Each row's expected target under the action that it had."""
@@ -109,11 +108,6 @@ class Fit:
     model: Model
     statistics: Statistics
     posterior: Posterior
-
-    @classmethod
-    def of(cls, schema: Schema, model: Model, statistics: Statistics, chains: list[Array] | None) -> Self:
-        seed = [schema.config.seed, int(statistics.rows.sum())]
-        return cls(model, statistics, fit_posterior(schema.layout, model.basis, statistics, chains, seed))
 
     @cached_property
     def inclusion(self) -> Array:

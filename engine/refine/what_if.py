@@ -36,8 +36,9 @@ def what_if(learner: Learner, horizon: float, caps: Mapping[str, Config]) -> dic
             "nothing to simulate from: it takes customers who are triggered again, "
             "with a fair share of their orders before the next trigger"
         )
-    fit = sample.where(~held).fit(model, learner.posterior.chains)
-    world, device = fit_world(sample.where(~held), fit), resolve_device(schema.config.refine.device)
+    training = sample.where(~held)
+    fit = training.fit(model, learner.posterior.chains)
+    world, device = fit_world(training, fit), resolve_device(schema.config.refine.device)
     if not world.allowed[:, 1:].any():
         raise LiftstreamError("nothing to simulate from: no action in use was allowed in recent decisions")
     if horizon / DAY > MOST_STEPS * world.spacing.gaps.mean() / 2:
@@ -55,7 +56,7 @@ def what_if(learner: Learner, horizon: float, caps: Mapping[str, Config]) -> dic
         for name, policy in policies.items():
             profit, _, contacts = outcome(config, policy)
             results.append({"caps": setting, "policy": name, "profit": profit - never, "contacts": contacts})
-    evidence = weigh_dynamics(sample, fit, np.ones(len(sample), bool))
+    [evidence] = weigh_dynamics(sample, fit, np.ones(len(sample), bool))
     return {
         "simulated": True,
         "horizon_days": horizon / DAY,

@@ -134,7 +134,7 @@ def test_carryover_is_not_trusted_where_only_propensities_were_logged():
 def test_carryover_that_is_only_targeting_is_not_trusted():
     engine = logged_engine(keen_buy, 4000, 8, logging=chases_the_keen, refine=NO_FOREST)
     sample, fit, _ = fitted(engine)
-    evidence = weigh_dynamics(sample, fit, np.ones(len(sample), bool))
+    [evidence] = weigh_dynamics(sample, fit, np.ones(len(sample), bool))
     assert evidence.error < 0.5 and not evidence.clear and evidence.trust < 0.5
 
 
