@@ -8,7 +8,6 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from engine.core import fields
 from engine.core.features import FeatureReader
@@ -100,7 +99,7 @@ class _Reading:
         events["time"] = self._times()
         self._details()
         features = self._features(counts)
-        self._decoder.features.vet_labels(customer_ids)
+        self._decoder.features.note_labels(features, events["customer"])
         logged = self._logged
         if self._rejected:
             kept = np.delete(np.arange(len(events)), list(self._rejected))
@@ -141,19 +140,15 @@ class _Reading:
         values = self._field(name)
         if all(type(value) is int and abs(value) < fields.LARGEST_NUMERIC_ID for value in values):
             values = list(map(str, values))
-        try:
+        with suppress(TypeError, UnicodeEncodeError):
             texts = list(map(str.strip, values))
-            encoded = list(map(str.encode, texts))
-            clean = all(texts) and max(map(len, texts), default=0) <= fields.MAX_ID_LENGTH
-        except (TypeError, UnicodeEncodeError):
-            clean = False
-        if not clean:
-            for place in np.flatnonzero(~np.isin(self._events["kind"], needed_by)):
-                values[place] = "-"
-            texts = self._each(values, lambda value: fields.read_id(name, value), "-")
-            encoded = list(map(str.encode, texts))
-        hashes = map(xxh3_64_intdigest, encoded, repeat(self._schema.salt))
-        self._events[column] = np.fromiter(hashes, np.uint64, len(texts)) | np.uint64(1)
+            if all(texts) and max(map(len, texts), default=0) <= fields.MAX_ID_LENGTH:
+                self._events[column] = self._schema.keys(texts)
+                return texts
+        for place in np.flatnonzero(~np.isin(self._events["kind"], needed_by)):
+            values[place] = "-"
+        texts = self._each(values, lambda value: fields.read_id(name, value), "-")
+        self._events[column] = self._schema.keys(texts)
         return texts
 
     def _times(self) -> Any:
@@ -194,7 +189,7 @@ class _Reading:
         keys = set[str]().union(*self._given)
         plain = not _TRIGGER_OPTIONS & keys
         pending = kind != TRIGGER if plain else np.ones(len(kind), bool)
-        places = np.flatnonzero(pending & ~self._plain_outcomes(named="trigger_id" in keys))
+        places = np.flatnonzero(pending & ~self._plain_outcomes())
         found = []
         for place, code in zip(places.tolist(), kind[places].tolist(), strict=True):
             try:
@@ -204,13 +199,19 @@ class _Reading:
                 found.append(_NO_DETAIL)
         for name, column in zip(_DETAILS, zip(*found, strict=True), strict=False):
             self._events[name][places] = np.array(column, EVENT[name])
+        if "trigger_id" in keys:
+            self._named_triggers()
 
-    def _plain_outcomes(self, named: bool) -> Array:
+    def _named_triggers(self) -> None:
+        outcomes = np.flatnonzero(self._events["kind"] == OUTCOME).tolist()
+        named = {at: name for at in outcomes if (name := id_text(self._given[at].get("trigger_id")))}
+        self._events["subject"][list(named)] = self._schema.keys(list(named.values()))
+
+    def _plain_outcomes(self) -> Array:
         """Read the outcomes as a column if each is just a usable number. Returns which events were read."""
         outcomes: Array = self._events["kind"] == OUTCOME
         values = [self._given[place].get("value", 1) for place in np.flatnonzero(outcomes).tolist()]
-        plain = not named and set(map(type, values)) <= {float, int}
-        if plain and all(map(fields.MAX_MONEY.__ge__, map(abs, values))):
+        if set(map(type, values)) <= {float, int} and all(map(fields.MAX_MONEY.__ge__, map(abs, values))):
             self._events["value"][outcomes] = values
             return outcomes
         return np.zeros_like(outcomes)
@@ -218,8 +219,7 @@ class _Reading:
     def _detail(self, place: int, kind: int, event: dict[str, Any]) -> tuple[float, int, int, int, int]:
         """The values of `_DETAILS`."""
         if kind == OUTCOME:
-            named = id_text(event["trigger_id"]) if "trigger_id" in event else None
-            return fields.read_money(event.get("value")), self._schema.key(named) if named else 0, 0, -1, 0
+            return fields.read_money(event.get("value")), 0, 0, -1, 0
         if kind == TRIGGER:
             ineligible = self._ineligible(event.get("eligible"))
             return 0, 0, ineligible, self._logged_action(place, event, ineligible), self._zone(event)

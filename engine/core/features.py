@@ -18,31 +18,50 @@ CLEARED = np.inf  # in a profile's row: the feature was given without a usable v
 CACHED_CODES = 100_000
 LABELS_A_FEATURE = 64
 LONGEST_LABEL = 64
+# Erasure cannot reach a stored label, so a value that may be one person's name or address is never stored.
+CUSTOMERS_A_LABEL = 5
+MOST_RARE_VALUES = 4096
 
 Features = dict[str, Any]
 _SCALAR = (str, int, float, np.generic)
 
 
 class _Codes(dict[Any, float]):
-    """Codes by spelling, for one feature. The first few labels are kept, for explanations and reports."""
+    """Codes by spelling, for one feature. It labels the first values that several customers share."""
 
     def __init__(self) -> None:
         self.labelled: set[float] = set()
-        self.unvetted: list[tuple[float, str]] = []
+        self.unlabelled: dict[float, str] = {}  # met since `shared_labels` was last called
+        self._holders: dict[float, set[int]] = {}
 
     def __missing__(self, value: object) -> float:
         label = category_label(value)
         code = np.nan if label is None else category_code(label)
         if len(self) >= CACHED_CODES:
             self.clear()
-        # True and False equal 1 and 0 as keys, but are other labels.
-        if value not in (0, 1) and value == value and len(label or "") <= LONGEST_LABEL:
-            self[value] = code
+        if len(label or "") > LONGEST_LABEL:
+            return code
         room = len(self.labelled) < LABELS_A_FEATURE and code not in self.labelled
-        if room and label and label.isprintable() and len(label) <= LONGEST_LABEL:
-            self.labelled.add(code)
-            self.unvetted.append((code, label))
+        if room and label and label.isprintable():
+            self.unlabelled[code] = label
+        # True and False equal 1 and 0 as keys, but are other labels.
+        elif value not in (0, 1) and value == value:
+            self[value] = code
         return code
+
+    def shared_labels(self, codes: Array, customers: Array) -> dict[float, str]:
+        """Count who has each unlabelled value. Returns the labels of those that are now common enough."""
+        shared, rows = {}, np.isin(codes, list(self.unlabelled))
+        for code, customer in zip(codes[rows].tolist(), customers[rows].tolist(), strict=True):
+            if code in self.unlabelled and len(self.labelled) < LABELS_A_FEATURE:
+                self._holders.setdefault(code, set()).add(customer)
+                if len(self._holders[code]) == CUSTOMERS_A_LABEL:
+                    shared[code] = self.unlabelled.pop(code)
+                    self.labelled.add(code)
+        self.unlabelled.clear()
+        if len(self._holders) > MOST_RARE_VALUES:
+            self._holders.clear()
+        return shared
 
 
 class FeatureReader:
@@ -55,15 +74,11 @@ class FeatureReader:
         self._pick = _picker(numbers)
         self._pack = struct.Struct(f"{len(numbers)}d").pack
 
-    def vet_labels(self, customer_ids: Sequence[str]) -> None:
-        """Add the newly seen labels to `labels`, which is stored, unless they spell a customer's id."""
-        for codes in self._codes.values():
-            if codes.unvetted:
-                people = set(map(str.casefold, customer_ids))
-                self.labels = self.labels | {
-                    code: text for code, text in codes.unvetted if text not in people
-                }
-                codes.unvetted = []
+    def note_labels(self, matrix: Array, customers: Array) -> None:
+        """Add to `labels`, which is stored for explanations and reports. Call with all that was just read."""
+        for name, codes in self._codes.items():
+            if codes.unlabelled:
+                self.labels = self.labels | codes.shared_labels(matrix[:, self._names.index(name)], customers)
 
     def read(self, given: Sequence[Features], counts: Counter[str]) -> Array:
         """(rows, features), NaN where there is no usable value. Problems are added to `counts`."""

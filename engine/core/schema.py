@@ -1,14 +1,18 @@
 """The config, turned once into the places, keys and arrays that the loop works with."""
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from engine.core.config import Config
+from engine.core.hashing import SECRET_BYTES, siphash
 from engine.errors import StateError
+from engine.models.arrays import Array
 from engine.models.layout import Layout
 from engine.models.prices import Prices
 
@@ -40,7 +44,9 @@ class Schema:
         self.config = config
         self.actions = config.action_names
         self.features = list(config.features)
-        self.salt = xxh3_64_intdigest(f"{config.seed}/{config.customers.salt}".encode())
+        digest = blake2b(f"{config.seed}/{config.customers.salt}".encode(errors="surrogatepass")).digest()
+        # One end of a digest says nothing of the other, so the check can be stored.
+        self._secret, self._salt_check = digest[:SECRET_BYTES], digest[-8:].hex()
         self.layout = Layout(
             self.actions,
             [f"{feature.type}:{name}" for name, feature in config.features.items()],
@@ -80,16 +86,19 @@ class Schema:
             align=True,
         )
 
+    def keys(self, ids: Sequence[str]) -> Array:
+        """The salted hashes that stand for these ids in all stored state. None is zero."""
+        return siphash(self._secret, ids) | np.uint64(1)
+
     def key(self, text: str) -> int:
-        """The salted hash that stands for an id in all stored state. It is never zero."""
-        return xxh3_64_intdigest(text.encode(), self.salt) | 1
+        return int(self.keys([text])[0])
 
     def stamp(self) -> dict[str, Any]:
         """What stored arrays need beside them to be read under a later config."""
-        return {"actions": self.actions, "x": self.layout.x, "salt_check": self.key("")}
+        return {"actions": self.actions, "x": self.layout.x, "salt_check": self._salt_check}
 
     def check(self, stamp: dict[str, Any]) -> None:
-        if stamp["salt_check"] != self.key(""):
+        if stamp["salt_check"] != self._salt_check:
             raise StateError(
                 "the state was written with another `seed` or `customers.salt`. Customers, opt-outs and "
                 "repeated ids would go unrecognised; put the old values back"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.core.events import event_time
+from engine.core.fields import event_time
 from engine.runtime.records import Reading
 
 

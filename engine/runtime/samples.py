@@ -11,6 +11,7 @@ import orjson
 
 from connectors.files import LineReader, wait_for_lines
 from engine.core.config import Config
+from engine.core.fields import id_text
 from engine.runtime.records import MAX_RECORD_BYTES, Parsed, parse_records
 
 MOST_LINES = 100_000
@@ -62,7 +63,7 @@ class Findings:
 
 def examine(config: Config, samples: list[Sample]) -> Findings:
     """Read the samples as `run` would, deciding nothing."""
-    from engine.core.events import COUNTED_ONCE, Decoder, id_text
+    from engine.core.events import COUNTED_ONCE, Decoder
     from engine.core.rules import channel_table
     from engine.core.schema import Schema, channel_key
 

@@ -131,6 +131,19 @@ def test_no_id_is_stored_even_where_a_category_repeats_it():
     assert b"-4711" not in b"".join([*loop.journal, loop.partition.to_bytes(), loop.learner.to_bytes()])
 
 
+@pytest.mark.parametrize("batch_events", [1, 100])
+def test_a_categorys_text_is_stored_only_once_five_customers_share_it(batch_events):
+    loop = Loop()
+    loop.snapshot()
+    family = [trigger(f"c{n % 4}", n, features={"tier": "12 Elm Street"}) for n in range(40)]
+    crowd = [event("profile", f"c{n}", 50, features={"tier": "Gold"}) for n in range(5)]
+    events = [*family, *crowd]
+    for start in range(0, len(events), batch_events):
+        loop.feed(events[start : start + batch_events])
+    assert b"elm street" not in b"".join([*loop.journal, loop.partition.to_bytes()]).lower()
+    assert list(loop.partition.labels.values()) == ["gold"]
+
+
 def test_experience_is_dropped_after_its_retention():
     loop = Loop(experience={"retention": "5h"})
     teach(loop, 6, gold_likes_email, size=20)

@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 
-from engine.core.features import LABELS_A_FEATURE
 from engine.models.history import CLICK, DECISION, OPEN, PURCHASE, REFUND, VISIT, after, aged
 from tests.core.streams import DAY, HOUR, UNIFORM, Loop, clock_at, event, outcome, trigger
 
@@ -114,4 +113,4 @@ def test_fresh_customers_and_coupon_codes_leave_the_state_flat():
         loop.step([trigger(name, hour * HOUR, features={"tier": f"code {name}"}) for name in names])
         sizes.append(len(loop.partition.to_bytes()) + len(loop.learner.to_bytes()))
     assert max(sizes[20:]) < 1.05 * max(sizes[5:10])
-    assert len(loop.partition.labels) == LABELS_A_FEATURE
+    assert not loop.partition.labels
