@@ -21,8 +21,13 @@ def run(
     ] = None,
     state: StatePath = None,
     live: Annotated[
-        bool, typer.Option("--live", help="Events are current: stale triggers get none, jobs run alongside.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--live/--replay",
+            help="Live, stale triggers get none and jobs run alongside. A replay is the default.",
+            show_default=False,
+        ),
+    ] = None,
     follow: Annotated[bool, typer.Option("--follow", help="At the end of a file, wait for more.")] = False,
     no_refine: Annotated[bool, typer.Option("--no-refine", help="Start no refinement jobs.")] = False,
 ) -> None:
@@ -32,9 +37,9 @@ def run(
     config = read_config(config_path)
     if not inputs and config.kafka is not None:
         # Ignoring --state would start afresh, without the opt-outs and caps that the folder holds.
-        if state is not None or output is not None or follow:
+        if state is not None or output is not None or follow or live is False:
             raise LiftstreamError(
-                "--state, --output and --follow are for files: add --input, or drop them for Kafka"
+                "--state, --output, --follow and --replay are for files: add --input, or drop them for Kafka"
             )
         from engine.runtime.kafka.worker import run_kafka
 
@@ -44,6 +49,12 @@ def run(
         raise LiftstreamError("no events to read: give --input FILE, pipe them in, or configure [kafka]")
     if state is None:
         raise LiftstreamError("give --state DIR, the folder that keeps what is learned and where to resume")
+    if follow and live is None:
+        raise LiftstreamError(
+            "with --follow, give --live if decisions lead to real sends, or else --replay, "
+            "in which a trigger of any age can get a contact"
+        )
     from engine.runtime.folder.run import FileRun, run_files
 
-    run_files(config, FileRun(inputs or [Path("-")], output or Path("-"), state, live, follow, not no_refine))
+    files = inputs or [Path("-")], output or Path("-")
+    run_files(config, FileRun(*files, state, bool(live), follow, not no_refine))

@@ -93,14 +93,8 @@ def test_a_state_folder_is_not_silently_dropped_for_kafka(tmp_path):
         assert "--state" in Site(tmp_path, config=CONFIG + kafka).command("run").refusal()
 
 
-def test_a_followed_replay_draws_a_warning(tmp_path):
-    site = Site(tmp_path)
-    with site.start("--follow") as worker:
-        wait_until(lambda: "following_without_live" in worker.err)
-    with site.start("--follow", "--live") as worker:
-        site.append([trigger("t1", "c1", 0)])
-        wait_until(site.decisions)
-        assert "following_without_live" not in worker.err
+def test_a_followed_file_is_never_a_replay_by_oversight(site):
+    assert "give --live" in site.command("run", "--input", site.input, "--follow").refusal()
 
 
 def test_another_salt_is_refused(site, monkeypatch):

@@ -5,14 +5,15 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from itertools import count
 
 import pytest
 
 from engine import Engine
 from engine.runtime.config_file import read_config
-from tests.support.crashes import killed_at, small_batches
-from tests.support.site import CONFIG, Site, as_lines, read_lines, trigger
+from tests.support.crashes import killed_at, killed_mid_line, later_by, small_batches
+from tests.support.site import CONFIG, START, Site, as_lines, read_lines, trigger
 from tests.support.waiting import wait_until
 
 
@@ -105,6 +106,33 @@ def test_decisions_in_doubt_on_standard_output_are_set_aside_and_never_repeated(
             doubtful, doubts = (site.state / "unconfirmed.jsonl").read_text().splitlines(), doubts + 1
         assert len(sent) == len(set(sent)) and expected <= {*sent, *doubtful}
     assert doubts
+
+
+@pytest.mark.parametrize("output", ["file", "pipe"])
+@pytest.mark.parametrize(
+    ("delay", "paused", "held_back"), [(0, False, False), (600, False, True), (0, True, True)]
+)
+def test_live_decisions_are_not_sent_long_after_a_crash_or_in_a_pause(
+    tmp_path, output, delay, paused, held_back
+):
+    names = [f"t{n}" for n in range(9)]
+    site = Site(tmp_path, [trigger(name, name, time.time() - START) for name in names])
+    if output == "file":
+        site.start("--live", prepare=killed_mid_line(3)).wait()
+    else:
+        reading, writing = os.pipe()
+        os.close(reading)
+        site.command("run", "--live", "--input", site.input, stdout=writing).refusal()
+        os.close(writing)
+    if paused:
+        site.command("pause").succeeded()
+    for _ in range(2):
+        site.run("--live", prepare=later_by(delay))
+    sent = (3 if output == "file" else 0) if held_back else 9
+    assert [decision["trigger_id"] for decision in site.decisions()] == names[:sent]
+    assert [decision["trigger_id"] for decision in read_lines(site.state / "unconfirmed.jsonl")] == names[
+        sent:
+    ]
 
 
 def test_a_followed_file_is_read_as_it_grows_and_after_it_is_rotated(tmp_path, events, unbroken):

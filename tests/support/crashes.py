@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import time
 from contextlib import contextmanager
 from itertools import count
 
@@ -41,6 +42,30 @@ def killed_at(point: int, batch_records: int):
 
     def prepare():
         run.BATCH_RECORDS, Store.writing, Sink.append = batch_records, risky_writing, risky_append
+
+    return prepare
+
+
+def killed_mid_line(line: int):
+    """kill -9 just before the end of this line of the first append."""
+    append = Sink.append
+
+    def cut_append(sink, data):
+        if data:
+            append(sink, b"".join(data.splitlines(keepends=True)[:line])[:-5])
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def prepare():
+        Sink.append = cut_append
+
+    return prepare
+
+
+def later_by(seconds: float):
+    now = time.time
+
+    def prepare():
+        time.time = lambda: now() + seconds
 
     return prepare
 

@@ -86,7 +86,9 @@ class Site:
         return Command(name, "--config", self.config, "--state", self.state, *arguments, **options)
 
     def start(self, *arguments, **options) -> Command:
-        return self.command("run", "--input", self.input, "--output", self.output, *arguments, **options)
+        """A replay, unless `--live` is among the arguments."""
+        files = ("--input", self.input, "--output", self.output)
+        return self.command("run", "--replay", *files, *arguments, **options)
 
     def run(self, *arguments, **options) -> bytes:
         """Run to the end of the input, and give the whole output."""

@@ -3,9 +3,11 @@
 A crash before the commit costs nothing, as the events are read again. After it, the next run compares the
 output file with the stored lines and writes what is missing. Where that cannot be told (a pipe, or a file
 that has since been moved), the lines go to `unconfirmed.jsonl`: a doubled send is worse than a missed one.
+So do live decisions that have waited too long, as a stale send is worse too.
 """
 
 import os
+import time
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,8 @@ from engine.runtime.folder.store import Store
 DEAD_LETTERS = "dead-letters.jsonl"
 UNCONFIRMED = "unconfirmed.jsonl"
 REMEMBERED_OUTPUTS = 100
+# Enough for a restart. Any later, quiet hours may have begun or the customer may have opted out.
+LONGEST_LIVE_DELAY_SECONDS = 300.0
 
 
 class Outbox:
@@ -28,10 +32,15 @@ class Outbox:
         with store.reading():
             self._note: dict[str, Any] = store.value("outbox") or {"endings": {}}
             self._decisions, self._dead_letters = store.blob("decisions"), store.blob("dead letters")
+            paused, decided_at = store.value("paused"), self._note.get("decided_at")
+        self._stale = decided_at is not None and (
+            paused or time.time() > decided_at + LONGEST_LIVE_DELAY_SECONDS
+        )
         self._recover()
 
-    def stage(self, decisions: bytes, dead_letters: bytes) -> None:
-        """Call inside the step's transaction, and `deliver` after it."""
+    def stage(self, decisions: bytes, dead_letters: bytes, decided_at: float | None) -> None:
+        """Call inside the step's transaction, and `deliver` after it. In a replay, `decided_at` is None."""
+        self._note["decided_at"] = decided_at
         if self._output is not None:
             self._note["output"] = (
                 None if self._output.is_stream else os.fsencode(self._output.path.resolve()).hex()
@@ -85,14 +94,15 @@ class Outbox:
                 present = sink.progress_of(self._dead_letters, self._note["dead_letters_after"])
                 sink.append(self._dead_letters[present or 0 :])
             self._dead_letters = b""
-        in_doubt = bool(self._decisions) and not self._note["unsent"] and not self._finish_append()
+        unsent = self._note.get("unsent")
+        in_doubt = bool(self._decisions) and not unsent and not self._finish_append()
         self._refuse_foreign_output()
-        if in_doubt:
+        if in_doubt or (unsent and self._stale):
             self._set_aside(self._decisions)
-        if not self._note.get("unsent"):
+        if self._stale or not unsent:
             self._decisions = b""
         with self._store.writing():
-            self.stage(self._decisions, b"")
+            self.stage(self._decisions, b"", self._note.get("decided_at"))
         self.deliver()
 
     def _finish_append(self) -> bool:
@@ -112,10 +122,16 @@ class Outbox:
 
     def _finish_in(self, sink: Sink) -> bool:
         present = sink.progress_of(self._decisions, self._note["after"])
-        if present is not None:
-            sink.append(self._decisions[present:])
-            self._remember(sink)
-        return present is not None
+        if present is None:
+            return False
+        end = len(self._decisions)
+        if self._stale:
+            # A line that was begun is finished, as it would otherwise garble the next.
+            end = self._decisions.index(b"\n", present - 1) + 1 if present else 0
+        sink.append(self._decisions[present:end])
+        self._remember(sink)
+        self._set_aside(self._decisions[end:])
+        return True
 
     def _refuse_foreign_output(self) -> None:
         """Lines that this state does not know of mean that it is new or older than the output."""

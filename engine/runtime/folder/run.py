@@ -68,8 +68,6 @@ class _Loop:
         # The last run may have been killed at a check, before its job had ended.
         check_at = next_check(max(worker.position - 1, 0))
         is_first_run = worker.position == 0
-        if self.options.follow and not live:
-            logs.warning("following_without_live", advice="add --live if decisions lead to real sends")
         self.monitor.health.ready = True
         while not self.stop:
             self._attend()

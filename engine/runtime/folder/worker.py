@@ -81,7 +81,7 @@ class Worker:
             state.record("step", pack_step(batch, step))
             inputs.save()
             self._store.put_value("position", self.position)
-            self._outbox.stage(step.lines(), b"".join(letters))
+            self._outbox.stage(step.lines(), b"".join(letters), batch.now)
             if step.erased:
                 self._store.add_request("scrub")
         self._outbox.deliver()
