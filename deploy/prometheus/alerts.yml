@@ -36,7 +36,7 @@ groups:
           summary: Contacts run at over three times the last day's rate.
 
       - alert: LiftstreamStaleModel
-        expr: max by (job) (liftstream_model_age_seconds) > 21 * 86400
+        expr: time() - min by (job) (liftstream_model_timestamp_seconds) > 21 * 86400
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -40,7 +40,9 @@ class Summary(NamedTuple):
     spend: dict[str, float]
 
 
-DECISION_REASONS = ("best", "explored", "shadow", *(reason.name.lower() for reason in list(Reason)[1:]))
+CHOICE_REASONS = ("best", "explored")
+MASK_REASONS = tuple(reason.name.lower() for reason in Reason if reason != Reason.ALLOWED)
+DECISION_REASONS = (*CHOICE_REASONS, "shadow", *MASK_REASONS)
 
 
 @dataclass

@@ -4,16 +4,25 @@ A worker calls `record_step` after each commit, `record_state` every few seconds
 """
 
 import math
-import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import product
 from typing import TYPE_CHECKING, Any, get_args
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
 
-from engine.core.config import Config
+from engine.core.config import NONE, Config
 from engine.core.inspection import describe
-from engine.core.tally import GROUPS, MOMENTS, Tally, merge_tallies
+from engine.core.schema import GROUPS
+from engine.core.step import CHOICE_REASONS, MASK_REASONS, Step
+from engine.core.tally import MOMENTS, Tally, merge_tallies
 from engine.evaluate.lift import holdout_lift
 from engine.runtime.health import Health, serve
 from engine.runtime.jobs import ModelRecord, Result
@@ -22,7 +31,6 @@ if TYPE_CHECKING:
     from engine.core.events import EventBatch
     from engine.core.learner import Learner
     from engine.core.partition import Partition
-    from engine.core.step import Step
 
 LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -33,6 +41,8 @@ class Monitor:
     def __init__(self, config: Config) -> None:
         self._config = config
         self.health = Health()
+        # Prometheus would store each counter's `_created` time as one more series.
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         counter, gauge = self._counter, self._gauge
@@ -71,22 +81,20 @@ class Monitor:
         self.group_customers = gauge("group_customers", "Customers counted for the lift.", "group")
         self.holdout_share = gauge("holdout_target_ratio", "The configured share of held-out customers.")
         self.model_version = gauge("model_version", "The bundle being served; 0 before the first.")
-        self.model_age = gauge("model_age_seconds", "Time since that bundle was made, or since start-up.")
+        self.model_made = gauge("model_timestamp_seconds", "When that bundle was made, or else start-up.")
         self.refining = gauge("refinement_running", "1 while this worker runs a refinement job.")
         self.refinement_seconds = gauge("refinement_duration_seconds", "How long the last job took.")
 
         self._drifts_seen: int | None = None
-        self._model_made_at = time.time()
-        self.model_age.set_function(lambda: time.time() - self._model_made_at)
+        self.model_made.set_to_current_time()
         self.holdout_share.set(config.holdout.share)
-        for result in get_args(Result):
-            self.refinements.labels(result)
+        self._start_from_zero(config.action_names)
 
     def serving(self) -> AbstractContextManager[int | None]:
         """Serve the endpoints for the length of a `with` block, if [metrics] names a port."""
         return serve(self._config.metrics, self.registry, self.health)
 
-    def record_step(self, batch: "EventBatch", step: "Step", seconds: float, unreadable: int = 0) -> None:
+    def record_step(self, batch: "EventBatch", step: Step, seconds: float, unreadable: int = 0) -> None:
         """Count a committed step. `unreadable` is the records set aside before they became events."""
         self.latency.observe(seconds)
         self.bad.inc(unreadable + len(batch.rejected))
@@ -112,22 +120,33 @@ class Monitor:
         if self._drifts_seen is not None:
             self.drifts.inc(max(0, learner.drifts - self._drifts_seen))
         self._drifts_seen = learner.drifts
-        self.open_decisions.set(0)
-        self.customers.set(0)
-        for gauge in (self.budget_limit, self.budget_spent, self.lift, self.group_customers):
-            gauge.clear()
         self.watermark_delay.set(max((watermark_delay(each, now) for each in partitions), default=0.0))
-        if partitions:
-            self._record_holdings(describe(partitions, learner))
-            self._record_lift(merge_tallies([partition.tally for partition in partitions]))
+        # Each gauge goes straight to its new value, as a scrape may come between any two lines.
+        self._record_holdings(describe(partitions, learner))
+        self._record_lift(merge_tallies([partition.tally for partition in partitions]))
 
     def record_model(self, made_at: float) -> None:
         """Note when the bundle now served was made."""
-        self._model_made_at = made_at
+        self.model_made.set(made_at)
 
     def record_refinement(self, record: ModelRecord) -> None:
         self.refinements.labels(record.result).inc()
         self.refinement_seconds.set(record.seconds)
+
+    def _start_from_zero(self, actions: list[str]) -> None:
+        """`increase` would miss the first counts of a series that appeared only with them."""
+        for action, reason in [
+            *product(actions, CHOICE_REASONS),
+            *product([NONE], ("shadow", *MASK_REASONS)),
+        ]:
+            self.decisions.labels(action, reason)
+        for action, reason in product(actions[1:], MASK_REASONS):
+            self.blocked.labels(action, reason)
+            self.spend.labels(action)
+        for problem in ("missing", "invalid", "undeclared"):
+            self.feature_problems.labels(problem)
+        for result in get_args(Result):
+            self.refinements.labels(result)
 
     def _record_holdings(self, figures: dict[str, Any]) -> None:
         self.open_decisions.set(figures["open_decisions"])
@@ -142,7 +161,9 @@ class Monitor:
             self.group_customers.labels(group).set(
                 tally.sums[-1:, place, :, MOMENTS.index("customers")].sum()
             )
-        if (lift := holdout_lift(tally)) is not None:
+        if (lift := holdout_lift(tally)) is None:
+            self.lift.clear()
+        else:
             for bound in ("estimate", "low", "high"):
                 self.lift.labels(bound).set(getattr(lift, bound))
 

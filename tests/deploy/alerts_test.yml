@@ -55,7 +55,7 @@ tests:
   - name: a bundle passes three weeks
     interval: 1m
     input_series:
-      - {series: 'liftstream_model_age_seconds{job="shop"}', values: 1810800+60x180}
+      - {series: 'liftstream_model_timestamp_seconds{job="shop"}', values: -1810800x180}
     alert_rule_test:
       - {eval_time: 1h, alertname: LiftstreamStaleModel, exp_alerts: []}
       - eval_time: 3h
