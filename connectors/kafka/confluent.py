@@ -16,6 +16,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
+from connectors.kafka.deadline import within
 from connectors.kafka.interface import BrokerError, Connection, Fetched, Place, Record, RefusedError
 
 _REFUSALS = {
@@ -95,7 +96,13 @@ class ConfluentWriter:
     ) -> None:
         if self._group_metadata is None:
             self._deliver(records)
-            return
+        else:
+            # Sending offsets can outlast its timeout, for good, if a broker restarts at the wrong moment.
+            within(self._timeout, lambda: self._transact(records, offsets))
+
+    def _transact(
+        self, records: Mapping[Place, Sequence[Record]], offsets: Mapping[Place, int] | None
+    ) -> None:
         self._producer.begin_transaction()
         produce = self._producer.produce
         for (topic, partition), run in records.items():
@@ -200,7 +207,7 @@ class ConfluentClient:
                 "retry.backoff.ms": 2,
             }
         )
-        producer.init_transactions(self._timeout)
+        within(self._timeout, lambda: producer.init_transactions(self._timeout))
         outsider = self._consumer(group, {})
         group_metadata = outsider.consumer_group_metadata()
         outsider.close()

@@ -1,9 +1,8 @@
 """The Kafka interface on kafka-python."""
 
 import logging
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from traceback import walk_tb
@@ -20,6 +19,7 @@ from kafka import (
 )
 from kafka.admin import ConfigResource, OffsetSpec
 
+from connectors.kafka.deadline import within
 from connectors.kafka.interface import EARLIEST, BrokerError, Connection, Fetched, Place, Record, RefusedError
 
 MEMBER_POLL_MS = 250
@@ -67,21 +67,6 @@ def _naming_the_cause() -> Iterator[None]:
         logger.removeHandler(heard)
 
 
-def _within(timeout: float, call: Callable[[], object]) -> None:
-    """Bound a call that the library would let wait for ever on a dead broker."""
-    done: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            call()
-            done.set_result(None)
-        except Exception as error:
-            done.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    done.result(timeout)
-
-
 class KafkaPythonReader:
     def __init__(self, consumer: Any, starts: Mapping[Place, int]) -> None:
         self._consumer = consumer
@@ -127,7 +112,7 @@ class KafkaPythonWriter:
         if self._group is None:
             self._deliver(records)
         else:
-            _within(self._timeout, lambda: self._transact(records, offsets))
+            within(self._timeout, lambda: self._transact(records, offsets))
 
     def _transact(
         self, records: Mapping[Place, Sequence[Record]], offsets: Mapping[Place, int] | None
@@ -278,7 +263,7 @@ class KafkaPythonClient:
             heartbeat_interval_ms=min(1000, session_ms // 4),
         )
         # A leader that has no metadata yet assigns nothing to anyone.
-        _within(self._connection.timeout, lambda: consumer.partitions_for_topic(topic))
+        within(self._connection.timeout, lambda: consumer.partitions_for_topic(topic))
         return KafkaPythonMember(consumer, topic)
 
     @_translated()

@@ -60,9 +60,16 @@ def name():
 def new_site(broker, library, name, tmp_path, parts):
     def build(tables=None, **settings):
         site = Site(tmp_path, broker.servers, name, TABLES | (tables or {}), client=library, **settings)
+        parts.callback(print_logs, site)
         return parts.enter_context(closing(site))
 
     return build
+
+
+def print_logs(site):
+    """pytest shows them only for a test that has failed."""
+    for worker in site.workers:
+        print(worker.log.name, worker.log.read_text()[-4000:], sep="\n")
 
 
 class SteppedWorker:

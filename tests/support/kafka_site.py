@@ -24,13 +24,13 @@ LIFTSTREAM = Path(sys.executable).with_name("liftstream")
 
 class WorkerProcess:
     def __init__(self, config_path, log, *flags):
-        self._log = log
+        self.log = log
         with log.open("w") as file:
             self.process = subprocess.Popen([LIFTSTREAM, "run", "--config", config_path, *flags], stderr=file)
 
     def logged(self, event):
         """The entries of this name in its log so far. Fails if the worker has died of an error."""
-        text = self._log.read_text()
+        text = self.log.read_text()
         assert (self.process.poll() or 0) <= 0, text[-3000:]
         lines = (line for line in text.splitlines(keepends=True) if line[0] == "{" and line[-1] == "\n")
         return [entry for entry in map(orjson.loads, lines) if entry["event"] == event]
