@@ -32,7 +32,6 @@ class Chain(NamedTuple):
     active: Array  # (MAX_ACTIVE,) candidates; -1 marks an empty slot
     covariance: Array  # (MAX_ACTIVE, MAX_ACTIVE); zero for empty slots
     mean: Array
-    products: Array  # (MAX_ACTIVE, candidates): each slot's products with every candidate
     unexplained: Array  # by candidate: its sum of squares beyond the active ones
     pull: Array  # by candidate: its product with the residual
 
@@ -51,7 +50,6 @@ def sample(
         np.full(slots, -1),
         np.zeros((slots, slots)),
         np.zeros(slots),
-        np.zeros((slots, count)),
         diagonal,
         problem.moments.copy(),
     )
@@ -108,7 +106,7 @@ def _sweep(problem: Problem, chain: Chain, visited: Array, luck: Array, slots: i
         direction = np.zeros(len(chain.active))
         for place in range(len(direction) if held >= 0 else 0):
             direction[place] = chain.covariance[slot, place] / variance
-        _respond(chain, direction, response)
+        _respond(problem, chain, direction, response)
         for place in range(len(odds)):
             spread = 1 / (max(unexplained[place] + variance * response[place] ** 2, 0.0) + precision[place])
             odds[place] = log_odds[place] + (pull[place] + coefficient * response[place]) ** 2 * spread / 2
@@ -153,36 +151,37 @@ def _draw(odds: Array, narrowing: Array, empty: int, luck: float) -> int:
 @compiled
 def _enter(problem: Problem, chain: Chain, slot: int, candidate: int) -> None:
     width = problem.grams.shape[1]
-    own = chain.products[slot]
-    for block in range(len(problem.overlap)):
-        shared = problem.overlap[candidate // width, block]
-        for column in range(width):
-            own[block * width + column] = (
-                problem.grams[shared, candidate % width, column] if shared >= 0 else 0
-            )
     direction = np.zeros(len(chain.active))
-    for other in range(len(direction)):
-        if chain.active[other] >= 0:
+    for other, held in enumerate(chain.active):
+        shared = problem.overlap[held // width, candidate // width] if held >= 0 else -1
+        if shared >= 0:
+            product = problem.grams[shared, held % width, candidate % width]
             for place in range(len(direction)):
-                direction[place] -= chain.covariance[other, place] * chain.products[other, candidate]
+                direction[place] -= chain.covariance[other, place] * product
     direction[slot] = 1
     variance = 1 / (max(chain.unexplained[candidate], 0.0) + problem.precision[candidate])
     chain.active[slot] = candidate
     response = np.empty(len(chain.pull))
-    _respond(chain, direction, response)
+    _respond(problem, chain, direction, response)
     _shift(chain, direction, response, variance, variance * chain.pull[candidate])
 
 
 @compiled
-def _respond(chain: Chain, direction: Array, response: Array) -> None:
+def _respond(problem: Problem, chain: Chain, direction: Array, response: Array) -> None:
     """Every candidate's product with this combination of the active ones."""
-    for candidate in range(len(response)):
-        response[candidate] = 0
-    for slot in range(len(direction)):
-        if direction[slot]:
-            step, products = direction[slot], chain.products[slot]
-            for candidate in range(len(response)):
-                response[candidate] += step * products[candidate]
+    width = problem.grams.shape[1]
+    for block in range(len(problem.overlap)):
+        total = response[block * width : (block + 1) * width]
+        for column in range(width):
+            total[column] = 0
+        for slot in range(len(direction)):
+            step, held = direction[slot], chain.active[slot]
+            shared = problem.overlap[held // width, block] if step else -1
+            # Two actions share no rows, so with many actions most products are zero.
+            if shared >= 0:
+                products = problem.grams[shared, held % width]
+                for column in range(width):
+                    total[column] += step * products[column]
 
 
 @compiled
