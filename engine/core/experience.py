@@ -17,7 +17,7 @@ class Experience:
     def __init__(self, schema: Schema, tree: dict[str, Any] | None = None) -> None:
         self._schema, self._settings = schema, schema.config.experience
         self._ring = np.zeros(self._settings.max_rows, schema.row)
-        self._written, self._swept = 0, -np.inf
+        self.written, self._swept = 0, -np.inf
         if tree is not None:
             self.add(carried_over(schema, tree["stamp"], tree["rows"]))
             self._swept = tree["swept"]
@@ -27,10 +27,17 @@ class Experience:
         parts = [selected(part, (part["time"] > after) & (part["customer"] != 0)) for part in self.pieces()]
         return joined(parts, self._schema.row)
 
+    def following(self, place: int, count: int) -> tuple[Array, int]:
+        """The rows in `count` places from `place` or the oldest, and the next place. `written` is the end."""
+        start = max(place, self.written - len(self._ring))
+        stop = min(start + count, self.written)
+        rows = selected(self._ring, np.arange(start, stop) % len(self._ring))
+        return selected(rows, rows["customer"] != 0), stop
+
     def pieces(self) -> list[Array]:
         """Views of the ring, oldest first, blank rows included."""
-        head = self._written % len(self._ring)
-        return [self._ring[head : self._written], self._ring[:head]]
+        head = self.written % len(self._ring)
+        return [self._ring[head : self.written], self._ring[:head]]
 
     def expire(self, time: float) -> None:
         if time - self._swept > self._settings.retention / _SWEEPS_A_RETENTION:
@@ -52,12 +59,12 @@ class Experience:
 
     @property
     def _used(self) -> Array:
-        return self._ring[: self._written]
+        return self._ring[: self.written]
 
     def add(self, rows: Array) -> None:
         rows = rows[-len(self._ring) :]
-        opaque(self._ring)[(self._written + np.arange(len(rows))) % len(self._ring)] = opaque(rows)
-        self._written += len(rows)
+        opaque(self._ring)[(self.written + np.arange(len(rows))) % len(self._ring)] = opaque(rows)
+        self.written += len(rows)
 
     def _blank(self, which: Array) -> None:
         opaque(self._used)[which] = opaque(np.zeros(1, self._schema.row))

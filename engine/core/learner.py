@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from engine.core.catch_up import CatchUp
 from engine.core.experience import Experience
 from engine.core.exploration import Explorer, explorer_for
 from engine.core.lessons import ROWS_A_LESSON, inputs_of, lesson_from, noise_of, plain_model, statistics_of
@@ -45,6 +46,7 @@ class Learner:
         self._others: dict[int, Statistics] = {}
         self._river: RiverTLearner | None = None
         self._frozen: Scorer | None = None
+        self._coming: tuple[Bundle, CatchUp] | None = None
         if stored is None:
             self.adopt(None)
         else:
@@ -106,17 +108,23 @@ class Learner:
 
     def adopt(self, bundle: Bundle | None) -> None:
         """Serve a bundle, or with None a plain model, and learn on it the experience that it has not seen."""
-        # `_basis_id` tells workers whether their statistics add up. Among plain models, the larger id wins.
-        self.bundle, self._others = bundle, {}
+        while not self.approach(bundle):
+            pass
+
+    def approach(self, bundle: Bundle | None) -> bool:
+        """Do some milliseconds of the work of `adopt`, while the old model serves on. True once done."""
         if bundle is None:
             rows = self.experience.rows()
-            self._basis_id = [self.learned, int(rows["trigger"].sum() >> np.uint64(1))]
             noise = noise_of(self.schema, self.model, self.posterior, rows) if len(rows) else None
-            self._rebuild(replace(plain_model(self.schema, rows), noise=noise), None)
-        else:
-            self._basis_id = [-bundle.version, 0]
-            self.changed_at = max(self.changed_at, bundle.changed_at)
-            self._rebuild(bundle.model(self.schema.layout), bundle.chains)
+            basis_id = [self.learned, int(rows["trigger"].sum() >> np.uint64(1))]
+            self._adopt_plain(replace(plain_model(self.schema, rows), noise=noise), basis_id)
+            return True
+        if self._coming is None or self._coming[0] is not bundle:
+            self._coming = bundle, self._catch_up(bundle.model(self.schema.layout), bundle)
+        if not self._coming[1].advance(self.experience):
+            return False
+        self._switch(*self._coming, basis_id=[-bundle.version, 0])
+        return True
 
     def share(self, index: int) -> bytes:
         """A held partition's statistics, for other workers to `absorb`."""
@@ -145,12 +153,17 @@ class Learner:
         self._learned[index] = tree["learned"]
         self.experience.add(rows)
         self._others.pop(index, None)
-        self._own[index] = statistics or self._statistics_after_cut(index, rows)
+        if statistics is None:
+            catch_up = self._catch_up(self.model, self.bundle)
+            catch_up.learn(rows)
+            statistics = catch_up.of(index)
+        self._own[index] = statistics
         self._refit(self.posterior.chains)
 
     def release(self, index: int) -> None:
         """Stop holding a partition. What it taught stays, until its next owner shares more."""
         self.experience.drop_partition(index)
+        self._coming = None
         if index in self._own:
             self._others[index] = self._own.pop(index)
 
@@ -211,8 +224,7 @@ class Learner:
         self.schema.check(tree["stamp"])
         self._learned[tree["index"]] = max(tree["learned"], self._learned.get(tree["index"], 0))
         if self.bundle is None and tree["model"] and tree["basis_id"] > self._basis_id:
-            self._basis_id, self._others = tree["basis_id"], {}
-            self._rebuild(Model.from_tree(layout, tree["model"]), None)
+            self._adopt_plain(Model.from_tree(layout, tree["model"]), tree["basis_id"])
         if tree["changed_at"] > self.changed_at:
             self._change(tree["changed_at"], max(tree["drifts"], self.drifts + 1))
         if (tree["basis_id"], tree["changed_at"]) != (self._basis_id, self.changed_at):
@@ -222,24 +234,29 @@ class Learner:
     def _empty(self) -> Statistics:
         return Statistics.empty(len(self.schema.actions), len(self.model.basis))
 
-    def _rebuild(self, model: Model, chains: list[Array] | None) -> None:
-        self.model, self._frozen = model, None
-        self._base = self.bundle.statistics(self.schema.layout) if self.bundle else self._empty()
-        if self.bundle and self.changed_at > self.bundle.changed_at:
+    def _catch_up(self, model: Model, bundle: Bundle | None) -> CatchUp:
+        if bundle is None:
+            return CatchUp(self.schema, model, {}, self.changed_at)
+        return CatchUp(self.schema, model, bundle.cut, max(self.changed_at, bundle.changed_at))
+
+    def _adopt_plain(self, model: Model, basis_id: list[int]) -> None:
+        catch_up = self._catch_up(model, None)
+        while not catch_up.advance(self.experience):
+            pass
+        self._switch(None, catch_up, basis_id)
+
+    def _switch(self, bundle: Bundle | None, catch_up: CatchUp, basis_id: list[int]) -> None:
+        """`basis_id` tells workers whether their statistics add up. Among plain models, the larger wins."""
+        self.bundle, self.model, self._basis_id = bundle, catch_up.model, basis_id
+        self._coming = self._frozen = None
+        self._own = {index: catch_up.of(index) for index in sorted({*self._own, *catch_up.statistics})}
+        self._others, self._base = {}, bundle.statistics(self.schema.layout) if bundle else self._empty()
+        if bundle and self.changed_at > bundle.changed_at:
             self._base.close_period()
-        held = {*self._own, *(index for index in self._learned if index == WARM_START)}
-        rows = self.experience.rows(min((self._cut(index) for index in held), default=-np.inf))
-        held.update(np.unique(rows["partition"]).tolist())
-        self._own = {index: self._statistics_after_cut(index, rows) for index in sorted(held)}
-        self._refit(chains)
+        elif bundle:
+            self.changed_at = bundle.changed_at
+        self._refit(bundle.chains if bundle else None)
         self._retrain_river()
-
-    def _cut(self, index: int) -> float:
-        return self.bundle.cut.get(str(index), -np.inf) if self.bundle else -np.inf
-
-    def _statistics_after_cut(self, index: int, rows: Array) -> Statistics:
-        unseen = selected(rows, (rows["partition"] == index) & (rows["time"] > self._cut(index)))
-        return statistics_of(self.schema, self.model, unseen, self.changed_at)
 
     def _retrain_river(self) -> None:
         if (name := self.schema.config.learning.estimator) != DEFAULT_ESTIMATOR:
@@ -263,7 +280,7 @@ class Learner:
 
     def _change(self, time: float, drifts: int) -> None:
         """Rows from `time` on are the present. The fit then finds which effects still hold."""
-        self.changed_at, self.drifts, self._watch = time, drifts, DriftWatch()
+        self.changed_at, self.drifts, self._watch, self._coming = time, drifts, DriftWatch(), None
         rows = self.experience.rows(np.nextafter(time, -np.inf))
         for index, own in self._own.items():
             recent = statistics_of(self.schema, self.model, selected(rows, rows["partition"] == index), time)

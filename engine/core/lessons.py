@@ -57,15 +57,26 @@ def inputs_of(schema: Schema, model: Model, rows: Array) -> Array:
 def statistics_of(
     schema: Schema, model: Model, rows: Array, changed_at: float, inputs: Array | None = None
 ) -> Statistics:
-    """`inputs` are those of the rows, if the caller has them already."""
     statistics = Statistics.empty(len(schema.actions), len(model.basis))
+    learn_rows(schema, model, statistics, rows, changed_at, inputs)
+    return statistics
+
+
+def learn_rows(
+    schema: Schema,
+    model: Model,
+    statistics: Statistics,
+    rows: Array,
+    changed_at: float,
+    inputs: Array | None = None,
+) -> None:
+    """`inputs` are those of the rows, if the caller has them already."""
     for start in range(0, len(rows), ROWS_A_LESSON):
         part = slice(start, start + ROWS_A_LESSON)
         own = inputs_of(schema, model, rows[part]) if inputs is None else inputs[:, part]
         statistics.learn(
             lesson_from(schema, model, rows[part], own), changed_at, schema.config.learning.half_life
         )
-    return statistics
 
 
 def plain_model(schema: Schema, rows: Array) -> Model:

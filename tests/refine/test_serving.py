@@ -1,12 +1,18 @@
 """A bundle with a forest and a Q-network, served in any batches and under a changed config."""
 
 import math
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from engine import Engine
+from engine.core import catch_up
 from engine.core.learner import Learner
+from engine.core.lessons import statistics_of
 from engine.core.partition import Partition
+from engine.models.statistics import Statistics
+from engine.models.storage import unpack
 from engine.refine import job
 from tests.refine.logs import CONFIG, DAY, START, latest_scores, logged_engine, wearing
 
@@ -75,3 +81,24 @@ def test_a_changed_config_keeps_what_was_learned_and_can_be_refined(served, tabl
     assert after.long_run[1].mean() == pytest.approx(before.long_run[1].mean(), abs=1.5)
     assert "held_out" in engine.refine()
     assert latest_scores(engine)[1].uplift[1].mean() == pytest.approx(before.uplift[1].mean(), abs=0.8)
+
+
+@pytest.mark.parametrize("handed_over", [False, True])
+def test_a_bundle_taken_up_between_batches_learns_each_later_row_once(served, monkeypatch, handed_over):
+    monkeypatch.setattr(catch_up, "ROWS_A_LESSON", 500)
+    learner = restarted(served, learning={"detect_drift": False}).learner
+    bundle, later = replace(served.learner.bundle, version=9), served.learner.experience.rows()
+    later["time"] += 8 * DAY
+    backlog, *batches = np.split(later, range(4400, len(later), 400))
+    learner.learn(0, backlog)
+    for batch in batches:
+        assert not learner.approach(bundle) and learner.model_version == 1
+        learner.learn(0, batch)
+    if handed_over:
+        learner.take_over(learner.hand_over(0))
+    learner.adopt(bundle)
+
+    whole = statistics_of(served.schema, learner.model, later, learner.changed_at)
+    shared = Statistics.from_tree(unpack("share", learner.share(0))["statistics"], np.arange(3))
+    assert learner.model_version == 9 and shared.rows.sum() == pytest.approx(len(later), rel=0.05)
+    assert np.allclose(shared.counts / shared.rows.sum(), whole.counts / whole.rows.sum(), atol=1e-4)

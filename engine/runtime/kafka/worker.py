@@ -147,8 +147,7 @@ class Worker:
 
     def _adopt_bundle(self) -> None:
         orders = self._exchange.orders
-        if orders.bundle is not self._learner.bundle:
-            self._learner.adopt(orders.bundle)
+        if orders.bundle is not self._learner.bundle and self._learner.approach(orders.bundle):
             self._monitor.record_model(orders.made_at or time.time())
             logs.info("model_adopted", version=self._learner.model_version)
 
