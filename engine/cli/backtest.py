@@ -139,7 +139,7 @@ def _backtest_stream(config: "Config | None", given: dict[str, Any], settings: "
 
 
 def _moment(option: str, text: str | None) -> float | None:
-    from engine.core.events import event_time
+    from engine.core.fields import event_time
 
     if text is not None and math.isnan(event_time(text)):
         raise LiftstreamError(f"--{option} {text!r}: write a time such as 2026-03-01T00:00:00Z")

@@ -21,6 +21,10 @@ _NAMES = {
     "rule": "your rule",
 }
 _ESTIMATORS = {"doubly_robust": "Doubly robust", "self_normalised": "Self-normalised", "ips": "IPS"}
+_CAVEATS = {
+    "observational": "Observational, not proof.",
+    "doubtful": "Not proof, as the log does not fit its declared design.",
+}
 _NOTES = (
     "A replay cannot see the fatigue that another policy would have caused: every customer keeps the history "
     "that the log gave them. Only a live holdout measures that.",
@@ -62,30 +66,31 @@ def _name(policy: str) -> str:
 
 
 def _verdict(results: Results) -> tuple[str, Tone]:
-    gain, unsupported = (
-        Interval.read(results["policies"]["engine"]),
-        results["details"]["engine"]["unsupported"],
-    )
+    gain = Interval.read(results["policies"]["engine"])
     if gain is None:
-        cause = f"it could not have made {unsupported:.0%} of the engine's choices"
-        return (
-            f"This log cannot tell what the engine would gain: {cause if unsupported else 'it is too thin'}.",
-            "unclear",
-        )
+        share = results["details"]["engine"]["unsupported"]
+        cause = f"it could not have made {share:.0%} of the engine's choices" if share else "see the warnings"
+        return f"This log cannot tell what the engine would gain: {cause}.", "unclear"
     opening = {
         "good": "The engine gains",
         "bad": "The engine loses",
         "unclear": "No gain is proven for the engine",
     }
     measure = f"{results['outcome']} per decision over {results['control']}"
-    verdict = f"{opening[gain.tone]}: {gain} {measure}, after costs."
+    costs = "after costs" if _is_priced(results) else "with every action taken as free"
+    verdict, tone = f"{opening[gain.tone]}: {gain} {measure}, {costs}.", gain.tone
     best = results["best_single_action"]
     if best != "never" and (lead := Interval.read(results["engine_minus"].get(best))):
         relation = {"good": "beats", "bad": "trails", "unclear": "cannot be told from"}[lead.tone]
         verdict += f" It {relation} the best single action, {_name(best)}: {lead}."
-    if results["design"] == "observational":
-        return f"Observational, not proof. {verdict}", "unclear"
-    return verdict, gain.tone
+        tone = "unclear" if (tone, lead.tone) == ("good", "bad") else tone
+    if caveat := _CAVEATS.get(results["design"]):
+        return f"{caveat} {verdict}", "unclear"
+    return verdict, tone
+
+
+def _is_priced(results: Results) -> bool:
+    return any(details["cost"] for details in results["details"].values())
 
 
 def _effects(results: Results) -> Section:
@@ -99,7 +104,7 @@ def _effects(results: Results) -> Section:
 
 
 def _policies(results: Results) -> Section:
-    priced = any(details["cost"] for details in results["details"].values())
+    priced = _is_priced(results)
     rows = []
     for name, details in results["details"].items():
         roi = Interval.read(details["roi"])

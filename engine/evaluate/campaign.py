@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from xxhash import xxh3_64_intdigest
 
+from engine.core.settings import DAY
 from engine.evaluate import audit
 from engine.evaluate.cells import LogError
 from engine.evaluate.crossfit import CrossFit, assignment_model
 from engine.evaluate.estimators import Array
 from engine.evaluate.log import MAX_LEVELS
+from engine.evaluate.overlap import SMALLEST_PROPENSITY
 from engine.evaluate.table import Table, TableSpec
 
 CERTAIN = 0.98
@@ -23,7 +24,10 @@ CERTAIN = 0.98
 
 @dataclass(frozen=True)
 class Piece:
-    """Rows of the table. `probabilities` is None where only the logged action's propensity is known."""
+    """Rows of the table. `x` holds the features, then any time.
+
+    `probabilities` is None where only the logged action's propensity is known.
+    """
 
     frame: pl.DataFrame
     x: Array
@@ -47,6 +51,7 @@ class Campaign:
         spec = table.spec
         self.design = "randomized" if spec.randomized else "logged" if spec.propensity else "observational"
         self.columns = {name: f"x{place}" for place, name in enumerate(table.features)}
+        self.fits_design = True
         self._assignment: CrossFit | None = None
         sample = table.sample()
         self._levels = {
@@ -61,6 +66,8 @@ class Campaign:
             self._estimate_propensities(sample, suspects)
         elif suspects:
             self._doubt_design(sample, suspects)
+        if table.timed and "customer" in sample.columns:
+            self._shuffle_if_assigned_by_customer(sample.sort("who", "order"))
 
     @property
     def categorical(self) -> list[int]:
@@ -69,8 +76,14 @@ class Campaign:
     def pieces(self) -> Iterator[Piece]:
         return map(self._piece, self.table.pieces())
 
+    @property
+    def _inputs(self) -> dict[str, str]:
+        """The columns of `x`. Time is one, as the shares of actions may have changed with the season."""
+        time = self.table.spec.time
+        return self.columns if time is None else {**self.columns, time: "time"}
+
     def _piece(self, frame: pl.DataFrame) -> Piece:
-        x, customer, action = self._matrix(frame), _customers(frame), frame["action"].to_numpy()
+        x, customer, action = self._matrix(frame), frame["who"].to_numpy(), frame["action"].to_numpy()
         if self.design == "logged":
             propensity = frame["propensity"].to_numpy()
             if len(self.table.actions) > 2:
@@ -87,9 +100,9 @@ class Campaign:
         return Piece(frame, x, customer, probabilities[np.arange(len(frame)), action], probabilities)
 
     def _matrix(self, frame: pl.DataFrame) -> Array:
-        x = np.zeros((len(frame), max(1, len(self.columns))), np.float32)
-        for place, column in enumerate(self.columns.values()):
-            values = frame[column]
+        x = np.zeros((len(frame), max(1, len(self._inputs))), np.float32)
+        for place, column in enumerate(self._inputs.values()):
+            values = frame[column] / DAY if column == "time" else frame[column]
             if column in self._levels:
                 values = values.replace_strict(self._levels[column], default=None, return_dtype=pl.Float32)
             x[:, place] = values.clip(-1e30, 1e30).to_numpy()
@@ -99,7 +112,7 @@ class Campaign:
         for name, column in list(self.columns.items()):
             if audit.looks_like_id(name, sample[column]):
                 del self.columns[name]
-                repeats = sample[column].n_unique() < len(sample) and not self.table.spec.customer
+                repeats = sample[column].n_unique() < len(sample) and "customer" not in sample.columns
                 advice = " If it names customers, pass it as --customer, or the intervals are too narrow."
                 self.warnings.append(
                     f"Column {name!r} looks like an id, and was left out." + advice * repeats
@@ -111,26 +124,26 @@ class Campaign:
         if "customer" in sample.columns:
             sample = sample.sort("draw").unique("customer", keep="first", maintain_order=True)
         if self.design == "logged":
-            sample = sample.filter(pl.col("propensity").is_between(1e-3, 1, closed="left"))
-        if sample.is_empty() or not self.columns:
+            sample = sample.filter(pl.col("propensity").is_between(SMALLEST_PROPENSITY, 1, closed="left"))
+        if sample.is_empty() or not self._inputs:
             return []
         piece = self._piece(sample)
         places = audit.unbalanced(piece.x, self.categorical, sample["action"].to_numpy(), piece.propensity)
-        return [list(self.columns)[place] for place in places]
+        return [list(self._inputs)[place] for place in places]
 
     def _leave_out_outcomes(self, sample: pl.DataFrame, unbalanced: list[str]) -> list[str]:
         x, outcome = self._matrix(sample), sample["outcome"].to_numpy()
         for place, name in enumerate(list(self.columns)):
-            if not audit.looks_like_outcome(x[:, place], outcome):
+            if not (likeness := audit.outcome_likeness(x[:, place], outcome)):
                 continue
             # Under a known design, only something that happens after the action can differ by action.
-            if name in unbalanced and self.design != "observational":
+            if likeness == "certain" or (name in unbalanced and self.design != "observational"):
                 del self.columns[name]
-                result = "and differs by action, so it was left out."
+                result = "and was left out."
             else:
                 result = "and was kept. Unless it was known before the action, pass it to --ignore."
             self.warnings.append(f"Column {name!r} looks like a second outcome {result}")
-        return [name for name in unbalanced if name in self.columns]
+        return [name for name in unbalanced if name in self._inputs]
 
     def _fit_assignment(self, piece: Piece) -> CrossFit:
         action = piece.frame["action"].to_numpy()
@@ -157,9 +170,27 @@ class Campaign:
             raise _no_overlap(float(certain), suspects)
         claim = "were randomised" if self.design == "randomized" else "have the right propensities"
         self.warnings.append(
-            f"The assignment is predicted by {_listed(suspects)}, which should not be so if actions {claim}. "
-            "Pass columns recorded after the action to --ignore; otherwise doubt these figures."
+            f"The assignment is predicted by {audit.listed(suspects)}, which should not be so if actions "
+            f"{claim}. Pass columns recorded after the action to --ignore, or use --estimate-propensities."
         )
+        self.fits_design = False
+        controls = sample.filter(pl.col("action") == 0)
+        for name in suspects:
+            if name in self.columns and controls[self.columns[name]].n_unique() == 1:
+                del self.columns[name]
+                self.warnings.append(
+                    f"Column {name!r} was left out: like opens and clicks, it never varies without a contact."
+                )
+
+    def _shuffle_if_assigned_by_customer(self, sample: pl.DataFrame) -> None:
+        piece = self._piece(sample)
+        propensity = np.maximum(piece.propensity, SMALLEST_PROPENSITY)
+        if audit.assigned_by_customer(piece.customer, sample["action"].to_numpy(), propensity):
+            self.table.timed = False
+            self.warnings.append(
+                "Customers keep their action from row to row, so their earlier rows would give the later "
+                "ones away. They were replayed one customer after another, not in order of time."
+            )
 
 
 @contextmanager
@@ -169,24 +200,15 @@ def open_campaign(source: Any, spec: TableSpec) -> Iterator[Campaign]:
         yield Campaign(Table(source, spec, Path(folder)))
 
 
-def _customers(frame: pl.DataFrame) -> Array:
-    names = frame["customer" if "customer" in frame.columns else "row"].cast(pl.String)
-    return np.fromiter(map(xxh3_64_intdigest, names.cast(pl.Binary).to_list()), np.uint64, len(frame))
-
-
 def commonest(column: pl.Series, limit: int) -> dict[str, int]:
     """The most frequent values, each with its rank."""
     counts = column.drop_nulls().value_counts().sort("count", column.name, descending=True).head(limit)
     return {value: code for code, value in enumerate(counts[column.name])}
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:5])) or "the features"
-
-
 def _no_overlap(share: float, suspects: list[str]) -> LogError:
     return LogError(
-        f"no overlap: in {share:.0%} of rows the action follows from {_listed(suspects)}, so no like "
+        f"no overlap: in {share:.0%} of rows the action follows from {audit.listed(suspects)}, so no like "
         "customers got another action to compare with. Randomise some decisions, or pass columns recorded "
         "after the action to --ignore"
     )

@@ -25,7 +25,10 @@ _DATES = (
     "%d-%b-%Y",
     "%B %d, %Y",
 )
-_CLOCKS = ("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", "T%H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z")
+_CLOCKS = (
+    *("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M:%S%.f UTC", " %I:%M %p", " %I:%M:%S %p"),
+    *("T%H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z"),
+)
 _YEAR_1900, _YEAR_1973, _YEAR_5000 = -2.2e9, 1e8, 1e11
 
 

@@ -39,14 +39,13 @@ class Estimate:
     unseen: float = 0.0
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(
-            self.value - other.value, self.influence - other.influence, max(self.unseen, other.unseen)
-        )
+        influence = self.influence - other.influence
+        return Estimate(self.value - other.value, influence, max(self.unseen, other.unseen) * influence.any())
 
     def interval(self) -> Interval:
-        if not self.influence.any():
-            return Interval.around(self.value, 0)
         squares = np.square(np.append(self.influence, self.unseen))
+        if not squares.any():
+            return Interval.around(self.value, 0)
         # When a few large orders or weights make up the variance, it is itself poorly known.
         # Satterthwaite's degrees of freedom widen the interval to match.
         freedom = 2 / np.square(squares / squares.sum()).sum()
@@ -83,13 +82,22 @@ def ratio(top: Array, bottom: Array) -> Estimate:
     return Estimate(float(value), (top - value * bottom) / total)
 
 
-class GainSums:
-    """What one policy's estimates need from a log. Add the log in any number of pieces."""
+def usual_outcome(rewards: Array) -> float:
+    """How far from the mean the telling rewards lie. Where few customers buy, it is about half an order."""
+    distance = np.abs(rewards - rewards.mean())
+    return float(distance @ distance / (distance.sum() or 1))
 
-    def __init__(self) -> None:
+
+class GainSums:
+    """What one policy's estimates need from a log. Add the log in any number of pieces.
+
+    `usual_outcome` is the whole log's, so that a slice in which nobody bought does not look certain.
+    """
+
+    def __init__(self, usual_outcome: float) -> None:
+        self._usual_outcome = usual_outcome
         self._sums = np.zeros((6, GROUPS))
         self._squared_weights = self._squared_control_weights = 0.0
-        self._residuals = self._squared_residuals = 0.0
 
     def add(self, evidence: Evidence, policy: Array) -> None:
         """`policy` is (rows, actions): the probability with which it takes each action."""
@@ -118,8 +126,6 @@ class GainSums:
         self._sums += [group_sums(evidence.customer, column) for column in columns]
         self._squared_weights += float(weight @ weight)
         self._squared_control_weights += float(control_weight @ control_weight)
-        self._residuals += float(np.abs(residual).sum())
-        self._squared_residuals += float(residual @ residual)
 
     def gain(self, method: Method = Method.DOUBLY_ROBUST) -> Estimate:
         rows, robust, reward, weight, control_reward, control_weight = self._sums
@@ -127,9 +133,10 @@ class GainSums:
             gain = ratio(reward, weight) - ratio(control_reward, control_weight)
         else:
             gain = ratio(robust if method is Method.DOUBLY_ROBUST else reward - control_reward, rows)
+        if np.array_equal(weight, control_weight):  # the policy is the control itself
+            return gain
         usual_weight = max(self._squared_weights, self._squared_control_weights) / self.rows
-        usual_outcome = self._squared_residuals / (self._residuals or 1)
-        return replace(gain, unseen=0.5 * usual_weight * usual_outcome / self.rows)
+        return replace(gain, unseen=0.5 * usual_weight * self._usual_outcome / self.rows)
 
     @property
     def rows(self) -> int:
@@ -151,10 +158,10 @@ def one_hot(action: Array, actions: int) -> Array:
     return np.eye(actions)[action]
 
 
-def gain_of(evidence: Evidence, policy: Array, method: Method = Method.DOUBLY_ROBUST) -> Interval | None:
-    """The gain on rows held in memory, or None where they lack the control or the policy's own choices."""
-    sums = GainSums()
-    sums.add(evidence, policy)
-    if min(sums.effective_rows, float(np.sum(evidence.action == 0))) < 2:
+def effect_among(evidence: Evidence, rows: Array, action: int) -> Interval | None:
+    """The action's effect on these rows, or None where they lack it or the control."""
+    sums, part = GainSums(usual_outcome(evidence.reward)), evidence[rows]
+    if min(np.sum(part.action == 0), np.sum(part.action == action)) < 2:
         return None
-    return sums.gain(method).interval()
+    sums.add(part, one_hot(np.full(len(part.action), action), part.predicted.shape[1]))
+    return sums.gain().interval()

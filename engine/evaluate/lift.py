@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 from math import isfinite
 from typing import Any
 
-from engine.core.tally import GROUPS, MOMENTS, Tally
+from engine.core.schema import GROUPS
+from engine.core.tally import MOMENTS, Tally
 from engine.evaluate.interval import Interval, entry_of
 from engine.evaluate.lift_page import lift_page
 from engine.evaluate.page import Page

@@ -13,6 +13,7 @@ from engine.evaluate.estimators import Array
 # These policies pick one action's column for a row: -1 for an action that the log lacks, or this.
 NOT_SCORED = -2
 PICKS = ("engine_frozen", "online_only", "forest_only", "dqn_only", "rule")
+DOUBTFUL = "doubtful"  # the design of a log that does not fit the one declared
 SAMPLE_CELLS = 6_000_000
 PIECE_ROWS = 50_000
 MAX_LEVELS = 200  # of a category feature; rarer values are taken as missing

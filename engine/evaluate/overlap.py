@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from engine.evaluate.cells import LogError
-from engine.evaluate.estimators import Array, GainSums
+from engine.evaluate.estimators import Array
 from engine.evaluate.log import Log
 
 SMALLEST_PROPENSITY = 0.001
-MAX_UNSUPPORTED = 0.02
+FEWEST_CUSTOMERS = 10
 FEWEST_OUTCOMES_PER_ACTION = 5
 THIN_OUTCOMES = 30
 
@@ -18,16 +18,6 @@ def offers_contrast(rows: Array) -> Array:
     """Whether the row's action was drawn by chance, with the control among the chances."""
     propensity = rows["propensity"]
     return np.asarray((propensity > 0) & (propensity < 1 - 1e-7) & (rows["probabilities"][:, 0] != 0))
-
-
-def weight_mismatch(sums: GainSums) -> float:
-    """How far a policy's mean weight is from 1, or 0 where chance could explain it.
-
-    Below 1, the log never made some of the policy's choices. Either way, propensities may be wrong.
-    """
-    weight = sums.mean_weight.interval()
-    gap = weight.estimate - 1
-    return gap if abs(gap) > MAX_UNSUPPORTED + (weight.high - weight.low) else 0.0
 
 
 class Overlap:
@@ -51,8 +41,8 @@ class Overlap:
             self.has_full_probabilities &= not np.isnan(rows["probabilities"]).any()
             samples.append(every[kept & sampled])
         self.rows = int(self.counts.sum())
-        self._refuse()
         self.sample: Array = np.concatenate(samples)
+        self._refuse()
 
     def possible(self, rows: Array) -> Array:
         """(rows, actions): the actions that the log could have taken, as far as it tells."""
@@ -104,4 +94,9 @@ class Overlap:
             raise LogError(
                 f"too thin: {outcomes} rows have an outcome, over {logged} actions. "
                 f"Any figure takes {FEWEST_OUTCOMES_PER_ACTION} an action; log more, or group actions"
+            )
+        if (customers := len(np.unique(self.sample["customer"]))) < FEWEST_CUSTOMERS:
+            raise LogError(
+                f"too thin: an interval takes {FEWEST_CUSTOMERS} customers, and the log has {customers}; "
+                "check the column or field that names them"
             )

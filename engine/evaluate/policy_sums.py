@@ -6,16 +6,18 @@ import numpy as np
 
 from engine.evaluate.estimators import Array, Estimate, Evidence, GainSums, Method
 from engine.evaluate.interval import entry_of
-from engine.evaluate.overlap import MAX_UNSUPPORTED, weight_mismatch
 
 FEWEST_EFFECTIVE_ROWS = 5
+MAX_UNSUPPORTED = 0.02
+# Rounded, clipped or estimated propensities can move the mean weight this far from 1.
+WEIGHT_TOLERANCE = 0.1
 
 
 class PolicySums:
     """`support_is_known` says that the log gives every action's probability, and so what it never did."""
 
-    def __init__(self, support_is_known: bool) -> None:
-        self.sums = GainSums()
+    def __init__(self, support_is_known: bool, usual_outcome: float) -> None:
+        self.sums = GainSums(usual_outcome)
         self._support_is_known = support_is_known
         self._unsupported = self._contacts = self._cost = 0.0
         self._controls = 0
@@ -36,16 +38,30 @@ class PolicySums:
         self._controls += int(np.sum(evidence.action == 0))
 
     @property
-    def unsupported(self) -> float:
-        """The share of the policy's choices that the log could not have made."""
+    def weight_gap(self) -> float:
+        """How far the mean weight is from 1, or 0 where chance and rounding could explain it.
+
+        Below 1, the log holds no rows like some of the policy's choices. Above 1, the policy saw the logged
+        action coming. Wrong propensities can do either.
+        """
         if not self.sums.rows:
             return 0.0
-        hidden = 0.0 if self._support_is_known else max(0.0, -weight_mismatch(self.sums))
-        return round(min(1.0, self._unsupported / self.sums.rows + hidden), 6)
+        weight = self.sums.mean_weight.interval()
+        gap = weight.estimate - 1
+        tolerance = WEIGHT_TOLERANCE if self._support_is_known or gap > 0 else MAX_UNSUPPORTED
+        return gap if abs(gap) > tolerance + (weight.high - weight.low) else 0.0
+
+    @property
+    def unsupported(self) -> float:
+        """The share of the policy's choices that the log could not have made."""
+        known = self._unsupported / max(1, self.sums.rows)
+        return round(min(1.0, known + max(0.0, -self.weight_gap)), 6)
 
     def gain(self, method: Method) -> Estimate | None:
         thin = min(self.sums.effective_rows, self._controls) < FEWEST_EFFECTIVE_ROWS
-        return None if thin or self.unsupported > MAX_UNSUPPORTED else self.sums.gain(method)
+        if thin or self.weight_gap or self.unsupported > MAX_UNSUPPORTED:
+            return None
+        return self.sums.gain(method)
 
     def entry(self, method: Method) -> dict[str, Any]:
         gain = self.gain(method)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.evaluate.estimators import Array, Evidence, gain_of, one_hot
+from engine.evaluate.estimators import Array, Evidence, effect_among
 from engine.evaluate.interval import entry_of
 
 CURVE_POINTS = 50
@@ -75,8 +75,8 @@ def rank_quality(evidence: Evidence, action: int, score: Array) -> dict[str, Any
         "qini": qini_coefficient(trial, score[pair]),
         "qini_area": qini_area(trial, score[pair]),
         "curve": [None if np.isnan(value) else float(value) for value in np.interp(grid, share, gain)],
-        "lift_at_10": _effect(evidence[place < 0.1], action),
-        "lift_at_30": _effect(evidence[place < 0.3], action),
+        "lift_at_10": entry_of(effect_among(evidence, place < 0.1, action)),
+        "lift_at_30": entry_of(effect_among(evidence, place < 0.3, action)),
     }
 
 
@@ -84,7 +84,7 @@ def calibration(evidence: Evidence, action: int, score: Array) -> list[dict[str,
     """Predicted against measured effect by decile of the score, best first."""
     decile = (_places(score) * 10).astype(int)
     return [
-        {"predicted": float(score[rows].mean()), "measured": _effect(evidence[rows], action)}
+        {"predicted": float(score[rows].mean()), "measured": entry_of(effect_among(evidence, rows, action))}
         for rows in (decile == number for number in np.unique(decile))
     ]
 
@@ -92,8 +92,3 @@ def calibration(evidence: Evidence, action: int, score: Array) -> list[dict[str,
 def _places(score: Array) -> Array:
     """The share of rows ranked ahead of each row."""
     return np.argsort(np.argsort(-score, kind="stable")) / len(score)
-
-
-def _effect(evidence: Evidence, action: int) -> dict[str, Any]:
-    policy = one_hot(np.full(len(evidence.action), action), evidence.predicted.shape[1])
-    return entry_of(gain_of(evidence, policy))

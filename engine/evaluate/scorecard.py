@@ -8,18 +8,12 @@ import numpy as np
 
 from engine.evaluate import ranking
 from engine.evaluate.cells import LogError
-from engine.evaluate.estimators import Array, Evidence, Method, one_hot
+from engine.evaluate.estimators import Array, Evidence, Method, one_hot, usual_outcome
 from engine.evaluate.interval import entry_of
 from engine.evaluate.log import NOT_SCORED, Log
-from engine.evaluate.overlap import (
-    MAX_UNSUPPORTED,
-    SMALLEST_PROPENSITY,
-    Overlap,
-    offers_contrast,
-    weight_mismatch,
-)
+from engine.evaluate.overlap import SMALLEST_PROPENSITY, Overlap, offers_contrast
 from engine.evaluate.policies import ALWAYS, Forecast, StaticModels, rival_policies
-from engine.evaluate.policy_sums import PolicySums
+from engine.evaluate.policy_sums import MAX_UNSUPPORTED, PolicySums
 
 PERIODS = 10
 RANKED_ACTIONS = 8
@@ -54,10 +48,12 @@ class _Scorecard:
         self._log, self._overlap, self._method = log, overlap, method
         self.scored = 0
 
-        def sums() -> defaultdict[Any, PolicySums]:
-            return defaultdict(lambda: PolicySums(overlap.has_full_probabilities))
+        def sums(margin: float) -> defaultdict[Any, PolicySums]:
+            usual = margin * usual_outcome(overlap.sample["outcome"])
+            return defaultdict(lambda: PolicySums(overlap.has_full_probabilities, usual))
 
-        self._effects, self._policies, self._periods, self._segments = sums(), sums(), sums(), sums()
+        self._effects = sums(margin=1)
+        self._policies, self._periods, self._segments = (sums(log.prices.margin) for _ in range(3))
         self._period_starts: dict[int, float] = {}
         self._sample: list[Evidence] = []
         self._sample_profits: list[Evidence] = []
@@ -102,10 +98,11 @@ class _Scorecard:
 
     def results(self) -> dict[str, Any]:
         log, method = self._log, self._method
-        if (share := self._effects[0].unsupported) > MAX_UNSUPPORTED:
+        if gap := self._effects[0].weight_gap:
+            cause = f"no overlap: about {-gap:.0%} of rows could never have got the control, or " * (gap < 0)
             raise LogError(
-                f"no overlap: by the logged propensities, about {share:.0%} of rows could never have got the "
-                "control. Leave those rows out, or check that the column holds the logged action's chance"
+                f"{cause}the propensities are wrong: the control's weights average {1 + gap:.2f}, not 1. "
+                "Give the chance of each row's own action, which for a control row is that of no contact"
             )
         order = ["engine", *log.picks]
         policies = {
@@ -186,10 +183,9 @@ class _Scorecard:
     def _warnings(self) -> list[str]:
         warnings = []
         for column, name in enumerate(self._log.actions):
-            sums = self._effects[column].sums
-            if not sums.rows:
+            if not self._effects[column].sums.rows:
                 warnings.append(f"The log never took {name!r}, so its effect is unknown.")
-            elif gap := weight_mismatch(sums):
+            elif gap := self._effects[column].weight_gap:
                 warnings.append(
                     f"The propensities of {name!r} do not fit how often it was taken: its weights average "
                     f"{1 + gap:.2f}, not 1. They are wrong, or some rows could never get it."
@@ -202,6 +198,11 @@ class _Scorecard:
                 warnings.append(
                     f"{policy.unsupported:.0%} of the {name}'s choices are unsupported: the log could not "
                     f"have made them. No gain is given for it; {effective}."
+                )
+            elif policy.weight_gap:
+                warnings.append(
+                    f"The {name} agrees with the logged action more often than the propensities allow, so it "
+                    "draws on something recorded after the action. No gain is given for it."
                 )
             elif policy.sums.effective_rows < FEW_EFFECTIVE_ROWS:
                 warnings.append(f"The log seldom did what the {name} would: {effective}.")

@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from engine.core.config import Config
+from engine.core.schema import Schema
+from engine.evaluate import audit
 from engine.evaluate.cells import LogError
-from engine.evaluate.log import Log
+from engine.evaluate.log import DOUBTFUL, Log
+from engine.evaluate.overlap import Overlap
 from engine.evaluate.replay import PICKED, Replay
 from engine.evaluate.scorecard import Progress
 from engine.evaluate.settled_log import SettledLog
@@ -100,8 +103,22 @@ def stream_log(
         f"{late:,} events came late, so outcomes may be missing. Sort the events by time.": late,
     }
     log.warnings += [warning for warning, count in counted.items() if count]
+    if stream.design == "randomized":
+        _audit_design(log, replay.engine.schema)
     replay.sign_off(log)
     return log
+
+
+def _audit_design(log: Log, schema: Schema) -> None:
+    rows = Overlap(log).sample
+    names = [*schema.features, *schema.layout.x[len(schema.features) :], "time"]
+    x = np.column_stack([rows["x"], rows["time"]])
+    if places := audit.unbalanced(x, log.categorical, rows["action"], rows["propensity"]):
+        log.design = DOUBTFUL
+        log.warnings.append(
+            f"The assignment is predicted by {audit.listed([names[place] for place in places])}, which "
+            "should not be so if every action was drawn afresh. Log each trigger's own probabilities."
+        )
 
 
 def _is_trigger(event: object) -> bool:

@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
+from xxhash import xxh3_64_intdigest
 
 from engine.core.config import MAX_ACTIONS, MAX_FEATURES, NONE
-from engine.evaluate import cells
+from engine.evaluate import audit, cells
 from engine.evaluate.cells import Decimal, LogError, label
 from engine.evaluate.reader import ROW, Reader
 
@@ -20,6 +22,7 @@ PIECE_CELLS = 4_000_000
 MAX_REJECTED_SHARE = 0.01
 _MARKS_A_PIECE = 100  # the rows from which the edges of a piece are placed
 _SHUFFLE_STREAM = 0x5AFF1E
+_TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,14 +55,16 @@ class TableSpec:
 
 
 class Table:
-    """Rows hold `row`, `action`, `outcome`, the spec's other roles, and `x0`, `x1`... for features.
+    """Rows hold `row`, `action`, `outcome`, the other `roles`, and `x0`, `x1`... for features.
 
+    `who` is a hash of the row's customer, or of its number. `timed` may be turned off to have rows shuffled.
     `actions` are spelled as in the table, control first, and `action` and `rule` index them.
     A rule's choice that the table never logged is -1.
     """
 
     def __init__(self, source: Any, spec: TableSpec, folder: Path) -> None:
         self.spec = spec
+        self.timed = spec.time is not None
         self.warnings: list[str] = []
         self.features: dict[str, str] = {}
         self._folder = folder
@@ -75,10 +80,11 @@ class Table:
         self._unreadable: Counter[str] = Counter()
         self._rejected: list[str] = []
         self._store(reader)
+        self._refuse_sum_row()
         self._name_actions()
 
     def pieces(self) -> Iterator[pl.DataFrame]:
-        """Every row, in order of time, or shuffled by the seed where the table has no time."""
+        """Every row, in order of time, or shuffled by the seed with each customer's rows together."""
         count = math.ceil(self.rows / self._piece_rows)
         spaced = pl.col("row") % math.ceil(self.rows / (_MARKS_A_PIECE * count)) == 0
         orders = self._scan().filter(spaced).select("order").collect().to_series()
@@ -97,24 +103,23 @@ class Table:
         return PIECE_CELLS // (len(self.features) + 10)
 
     def _scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(sorted(self._folder.glob("*.parquet")), glob=False)
+        # Rows of the same time are shuffled too, as tables are often sorted by action or outcome.
+        order = pl.col("time") + pl.col("draw") / 1000 if self.timed else pl.col("turn")
+        return pl.scan_parquet(sorted(self._folder.glob("*.parquet")), glob=False).with_columns(order=order)
 
     def _store(self, reader: Reader) -> None:
         # A stream of its own: the seed's first one may be the very one that assigned the table's actions.
         random = np.random.default_rng([self.spec.seed, _SHUFFLE_STREAM])
         rejected = self.rows = 0
         for number, batch in enumerate(reader.batches()):
+            batch = self._without_totals(batch)
             if number == 0:
                 self._learn_types(reader, batch)
             typed = self._typed(batch).with_columns(draw=random.random(len(batch)))
-            # Rows of the same time are shuffled too, as tables are often sorted by action or outcome.
-            typed = typed.with_columns(
-                order=pl.col("draw") / 1000 + (pl.col("time") if self.spec.time else 0)
-            )
             if self.spec.propensity is not None:
                 typed = self._with_valid_propensity(typed, batch)
             # Rows are known by this number, which titles and empty rows must not move.
-            typed = typed.with_row_index("row", self.rows + 1)
+            typed = self._with_customers(typed.with_row_index("row", self.rows + 1))
             rejected, self.rows = rejected + len(batch) - len(typed), self.rows + len(typed)
             self._count_actions(typed)
             typed.drop("spelling").write_parquet(self._folder / f"{number:06}.parquet", compression="lz4")
@@ -128,14 +133,32 @@ class Table:
         for name, count in (+self._unreadable).items():
             self.warnings.append(f"Cells of {name!r} that are not numbers were read as missing: {count:,}.")
 
+    def _without_totals(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """A totals row says so in place of its action, or has no action and says so in another cell."""
+        action = cells.text(batch[self._roles["action"]])
+        elsewhere = pl.any_horizontal(False, cs.string().str.contains(_TOTAL))
+        return batch.remove(pl.coalesce(action.str.contains(_TOTAL), elsewhere))
+
+    def _refuse_sum_row(self) -> None:
+        """Catches a totals row that has no label, or one in another language."""
+        outcome = pl.col("outcome")
+        is_sum = outcome.last().is_close(outcome.sum() / 2, rel_tol=1e-4) & ((outcome != 0).sum() > 10)
+        if self._scan().select(is_sum).collect().item():
+            raise LogError(f"the last row of {self.name} holds the sum of {self.spec.outcome!r}; remove it")
+
     def _learn_types(self, reader: Reader, batch: pl.DataFrame) -> None:
         taken = {name for role, name in self._roles.items() if role != "segment"}
-        taken |= {reader.column(name) for name in self.spec.ignore}
-        for name in reader.columns:
-            column = batch[name]
-            readable = not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object))
-            if name not in taken and readable:
-                self.features[name] = "number" if cells.holds_numbers(column) else "category"
+        ignored = {reader.column(name) for name in self.spec.ignore}
+        free = batch.drop(ROW, *taken).select(~(cs.nested() | cs.binary() | cs.object()))
+        # Rows of one customer are not independent, whether or not the user thought of that.
+        if "customer" not in self._roles and (name := audit.customer_column(free)):
+            self._roles["customer"] = name
+            if name not in ignored:
+                self.warnings.append(f"Column {name!r} looks like an id, and was taken as the --customer.")
+            ignored.add(name)
+        for column in free:
+            if column.name not in ignored:
+                self.features[column.name] = "number" if cells.holds_numbers(column) else "category"
         if len(self.features) > MAX_FEATURES:
             raise LogError(
                 f"{self.name} has over {MAX_FEATURES} feature columns; leave some out with --ignore"
@@ -156,13 +179,13 @@ class Table:
             elif role == "time":
                 typed[role] = cells.seconds(column, self._time_format)
             else:
-                typed[role] = cells.labels(column) if role in ("action", "rule") else cells.text(column)
+                typed[role] = cells.text(column) if role == "customer" else cells.labels(column)
         if self.spec.blank_is_zero:
             typed["outcome"] = typed["outcome"].set(cells.is_missing(given["outcome"]), 0)
         if not label(self.spec.control):
             typed["action"] = typed["action"].fill_null("")
         for role, advice in _REQUIRED.items():
-            if role in typed and typed[role].null_count():
+            if getattr(self.spec, role) is not None and typed[role].null_count():
                 at = int(typed[role].is_null().arg_true()[0])
                 found = "is blank" if given[role][at] is None else f"holds {given[role][at]!r:.60}"
                 raise LogError(f"{self.name}, row {batch[ROW][at]}: {given[role].name!r} {found}; {advice}")
@@ -172,6 +195,14 @@ class Table:
             self._unreadable[name] += int((~cells.is_missing(column.filter(values.is_null()))).sum())
             typed[f"x{place}"] = values
         return pl.DataFrame(typed)
+
+    def _with_customers(self, typed: pl.DataFrame) -> pl.DataFrame:
+        """Add `who`, and `turn`: the place in the shuffle, which all of a customer's rows share."""
+        if "customer" not in typed.columns:
+            return typed.with_columns(who=_hashed(typed["row"]), turn="draw")
+        typed = typed.with_columns(pl.col("customer").fill_null(pl.format("data row {}", "row")))
+        turn = _hashed(typed["customer"], seed=self.spec.seed + 1) / 2.0**64
+        return typed.with_columns(who=_hashed(typed["customer"]), turn=turn)
 
     def _with_valid_propensity(self, typed: pl.DataFrame, batch: pl.DataFrame) -> pl.DataFrame:
         valid = typed["propensity"].is_between(0, 1, closed="right").fill_null(False)
@@ -220,6 +251,11 @@ class Table:
             .replace_strict(choices | self._codes, default=-1, return_dtype=pl.Int16)
         )
         return frame.with_columns(rule)
+
+
+def _hashed(names: pl.Series, seed: int = 0) -> pl.Series:
+    encoded = names.cast(pl.String).cast(pl.Binary).to_list()
+    return pl.Series([xxh3_64_intdigest(name, seed) for name in encoded], dtype=pl.UInt64)
 
 
 _REQUIRED = {

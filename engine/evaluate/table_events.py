@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from engine.core.config import NONE, Config, load_config
@@ -41,8 +42,15 @@ def table_config(campaign: Campaign, base: Mapping[str, Any], costs: Mapping[str
     known = {label(name): (name, action) for name, action in base.get("actions", {}).items()}
     actions = {}
     for spelling in table.actions[1:]:
+        if known and label(spelling) not in known.keys() | priced.keys():
+            raise LogError(
+                f"the config has no price for the table's action {spelling!r}; add it under [actions], "
+                f"or give --cost '{spelling}=X'"
+            )
         name, action = known.get(label(spelling), (_engine_name(spelling), {}))
-        actions[name] = {**action, "cost": priced.get(label(spelling), action.get("cost", 0.0))}
+        cost = priced.get(label(spelling), action.get("cost", 0.0))
+        # A table holds no consents, and anyone in it could have been contacted.
+        actions[name] = {**action, "cost": cost, "requires_consent": False}
     declared = {label(name): name for name in base.get("features", {})}
     features = {
         declared.get(label(name), _engine_name(name)): table.features[name] for name in campaign.columns
@@ -50,7 +58,9 @@ def table_config(campaign: Campaign, base: Mapping[str, Any], costs: Mapping[str
     source = {"seed": table.spec.seed, **base, "actions": actions, "features": features, "mapping": None}
     # Each row states its own outcome, so an overlapping window must not be credited with it too.
     source = overridden(source, {"outcomes": {"attribution": "named"}})
-    return load_config(source if table.spec.time else overridden(source, _UNTIMED_SETTINGS))
+    if not table.timed:
+        source = overridden(source, _UNTIMED_SETTINGS) | {"quiet_hours": [], "budgets": []}
+    return load_config(source)
 
 
 def table_events(
@@ -70,17 +80,17 @@ def table_events(
         for name, column in campaign.columns.items()
         if (key := label(_engine_name(name))) in declared
     }
-    delay = 0.999 * config.outcomes.window if table.spec.time else 0.0
+    delay = 0.999 * config.outcomes.window if table.timed else 0.0
     pending: deque[Event] = deque()
     played = 0
     for number, piece in enumerate(_blocks(campaign)):
         frame = piece.frame
-        if not table.spec.time:
+        if not table.timed:
             frame = frame.with_columns(time=start + UNTIMED_STEP_SECONDS * number)
         played += len(frame)
         events = []
         for trigger, value in zip(
-            _triggers(frame, piece, names, features, table.spec.time is not None),
+            _triggers(frame, piece, names, features, table.timed),
             frame["outcome"],
             strict=True,
         ):
@@ -138,11 +148,14 @@ def _outcome(trigger: Event, value: float, delay: float) -> Event:
 def _blocks(campaign: Campaign) -> Iterator[Piece]:
     played = 0
     for piece in campaign.pieces():
-        start = 0
+        start, order = 0, piece.frame["order"].to_numpy()
         while start < len(piece.frame):
             size = min(BATCH_ROWS, FIRST_BLOCK_ROWS + int(BLOCK_GROWTH * (played + start)))
-            yield piece[start : start + size]
-            start += size
+            # Learning from some of a customer's rows could give away the action and outcome of the rest.
+            ties = order[start + size - 1 : start + size + BATCH_ROWS]
+            stop = start + size + int(np.sum(ties[1:] == ties[:1]))
+            yield piece[start:stop]
+            start = stop
         played += len(piece.frame)
 
 

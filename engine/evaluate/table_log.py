@@ -9,7 +9,7 @@ from engine.core.config import Config
 from engine.evaluate.campaign import Campaign, Piece, commonest
 from engine.evaluate.cells import LogError
 from engine.evaluate.estimators import Array
-from engine.evaluate.log import MAX_SEGMENTS, OTHER_SEGMENT, Log, Prices, blank_rows
+from engine.evaluate.log import DOUBTFUL, MAX_SEGMENTS, OTHER_SEGMENT, Log, Prices, blank_rows
 from engine.evaluate.replay import PICKED, Replay
 from engine.evaluate.scorecard import Progress
 from engine.evaluate.table_events import table_events
@@ -22,12 +22,12 @@ def table_log(campaign: Campaign, config: Config, refine: bool, folder: Path, pr
     log = Log(
         folder=folder,
         source=table.name,
-        design=campaign.design,
+        design=campaign.design if campaign.fits_design else DOUBTFUL,
         outcome=spec.outcome,
         actions=table.actions,
         prices=Prices.of(config),
         categorical=campaign.categorical,
-        timed=spec.time is not None,
+        timed=table.timed,
         seed=spec.seed,
         segment_by=segment_by,
         segments=[*segments, OTHER_SEGMENT] if column else [],

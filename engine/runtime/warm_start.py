@@ -26,7 +26,7 @@ def settled_rows(campaign: Campaign, config: Config) -> "Rows":
         engine.process(events)
     engine.close_windows()
     rows = engine.learner.experience.rows()
-    if not campaign.table.spec.time:
+    if not campaign.table.timed:
         # The clock only put the rows in order. Models must find nothing to learn in it.
         clock = [engine.schema.layout.x.index(name) for name in CLOCK]
         rows["x"][:, clock] = rows["x"][:1, clock]

@@ -125,6 +125,81 @@ def test_repeated_customers_count_once_when_named():
     assert "pass it as --customer" in quick(pd.concat([once] * 6), LOGGED)["warnings"][0]
 
 
+@pytest.mark.parametrize("ignore", [(), ("Customer ID",)])
+def test_repeated_customers_count_once_when_only_the_columns_name_says_so(ignore):
+    repeated = pd.concat([campaign(500).rename_axis("Customer ID").reset_index()] * 4)
+    found, named = (
+        quick(repeated, replace(LOGGED, **role)) for role in ({"ignore": ignore}, {"customer": "Customer ID"})
+    )
+    assert found["policies"] == named["policies"]
+
+
+def test_log_of_a_few_customers_is_refused():
+    with pytest.raises(LogError, match="takes 10 customers, and the log has 2"):
+        quick(campaign(500), replace(LOGGED, customer="tier"))
+
+
+@pytest.mark.parametrize("roles", [{"time": "sent"}, {"ignore": ["sent"]}])
+def test_engine_cannot_recognise_customers_who_keep_their_action(roles):
+    """Mail does nothing. Recognising the keen among the mailed would pass for a gain of 0.25."""
+    random, who = np.random.default_rng(0), np.tile(np.arange(150), 30)
+    mailed, keen = random.random((2, 150)) < 0.5
+    table = pd.DataFrame(
+        {
+            "offer": np.where(mailed, "Mail", "No mail")[who],
+            "bought": keen[who],
+            "town": [f"town {number}" for number in who],
+            "who": who,
+            "sent": pd.date_range("2026-03-01", periods=len(who), freq="2h"),
+        }
+    )
+    results = backtest_table(table, replace(SPEC, customer="who", **roles), settings=QUICK)
+    assert holds(results["policies"]["engine"], 0)
+
+
+def test_second_outcome_does_not_explain_a_small_effect_away():
+    table = campaign(3000, effect=0.06).assign(basket=lambda table: table["bought"] * table["age"])
+    assert holds(quick(table, LOGGED)["effects"]["Mail"], 0.03)
+
+
+def test_opens_recorded_after_the_action_do_not_explain_its_effect_away():
+    table = campaign().eval("opened = offer == 'Mail' and tier == 'gold' and age < 70").drop(columns="tier")
+    results = quick(table, LOGGED)
+    assert holds(results["effects"]["Mail"], 0.2) and "'opened' was left out" in results["warnings"][1]
+
+
+def test_share_that_rose_with_the_season_is_not_taken_for_randomised():
+    table = campaign(effect=0, chances=(0.2, 0.8)).sort_values("tier").drop(columns=["tier", "chance"])
+    table["sent"] = pd.date_range("2026-03-01", periods=len(table), freq="30min")
+    results = quick(table, replace(SPEC, time="sent"))
+    assert results["design"] == "doubtful" and "predicted by 'sent'" in results["warnings"][0]
+    assert backtest_page(results).tone == "unclear"
+    estimated = quick(table, replace(SPEC, time="sent", randomized=False, estimate_propensities=True))
+    assert holds(estimated["effects"]["Mail"], 0)
+
+
+@pytest.mark.parametrize("chances", [(0.6, 0.8), (0.2, 0.4)])
+def test_chance_of_mail_given_for_control_rows_too_is_refused(chances):
+    table = campaign(2000, chances=chances)
+    table["chance"] = np.where(table["tier"] == "gold", chances[1], chances[0])
+    with pytest.raises(LogError, match="chance of each row's own action"):
+        quick(table, LOGGED)
+
+
+def test_rule_that_copies_the_logged_action_gets_no_gain():
+    results = quick(campaign(2000).eval("ours = offer"), replace(LOGGED, rule="ours"))
+    assert results["policies"]["rule"]["estimate"] is None
+
+
+def test_rules_that_a_table_cannot_answer_do_not_silence_the_engine():
+    config = {
+        "actions": {"Mail": {"requires_consent": True}},
+        "quiet_hours": [{"start": "21:00", "end": "08:00"}],
+        "budgets": [{"daily": 5}],
+    }
+    assert quick(campaign(1000), LOGGED, config=config) == quick(campaign(1000), LOGGED)
+
+
 @pytest.mark.parametrize(("window", "learns"), [("1h", True), ("30d", False)])
 def test_timed_rows_teach_the_engine_only_once_their_window_closes(window, learns):
     table = campaign(4000).assign(sent=pd.date_range("2026-03-01", periods=4000, freq="5min"))
@@ -145,6 +220,11 @@ def test_margin_and_discount_come_off_the_gain():
 def test_cost_of_an_unknown_action_is_refused():
     with pytest.raises(LogError, match=r"'Mial'.*\['Mail'\]"):
         backtest_table(campaign(500), LOGGED, costs={"Mial": 1})
+
+
+def test_action_that_the_config_spells_otherwise_is_not_taken_as_free():
+    with pytest.raises(LogError, match="no price for the table's action 'Mail'"):
+        backtest_table(campaign(500), LOGGED, config={"actions": {"email": {"cost": 1}}})
 
 
 def test_command_prints_what_python_gives_and_writes_the_page(saved):

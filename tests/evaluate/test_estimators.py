@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.coverage import logs
-from engine.evaluate.estimators import Evidence, GainSums, Method, gain_of, one_hot
+from engine.evaluate.estimators import Evidence, GainSums, Method, effect_among, one_hot, usual_outcome
 from engine.evaluate.ranking import Trial, calibration, qini_coefficient, qini_curve
 
 
@@ -19,6 +19,12 @@ def confounded(rows=40_000, seed=0):
 
 def mail_everyone(evidence):
     return one_hot(np.ones(len(evidence.action), int), 2)
+
+
+def gain_of(evidence, policy, method=Method.DOUBLY_ROBUST):
+    sums = GainSums(usual_outcome(evidence.reward))
+    sums.add(evidence, policy)
+    return sums.gain(method).interval()
 
 
 @pytest.mark.parametrize("method", Method)
@@ -38,7 +44,7 @@ def test_estimators_equal_their_formulas_worked_by_hand():
         predicted,
         np.arange(4),
     )
-    sums = GainSums()
+    sums = GainSums(usual_outcome=0.5)
     sums.add(evidence, mail_everyone(evidence))
     assert sums.gain(Method.IPS).value == pytest.approx((8 - 2 - 3.75) / 4)
     assert sums.gain(Method.SELF_NORMALISED).value == pytest.approx(8 / 6 - 5.75 / 3.25)
@@ -47,7 +53,7 @@ def test_estimators_equal_their_formulas_worked_by_hand():
 
 
 def test_log_added_in_pieces_gives_the_same_interval():
-    evidence, sums = confounded(), GainSums()
+    evidence, sums = confounded(), GainSums(usual_outcome(confounded().reward))
     for rows in np.array_split(np.arange(len(evidence.action)), 7):
         sums.add(evidence[rows], mail_everyone(evidence[rows]))
     assert vars(sums.gain().interval()) == pytest.approx(vars(gain_of(evidence, mail_everyone(evidence))))
@@ -61,8 +67,14 @@ def test_repeating_each_customers_row_does_not_narrow_the_interval():
     )
 
 
+def test_few_rows_in_which_nobody_bought_prove_nothing():
+    evidence = confounded()
+    effect = effect_among(evidence, np.flatnonzero(evidence.reward == 0)[:20], 1)
+    assert effect.low < 0 < 0.1 < effect.high
+
+
 def test_logged_policy_gains_its_share_of_the_effect():
-    sums = GainSums()
+    sums = GainSums(usual_outcome=0.5)
     sums.add_logged(confounded())
     gain = sums.gain().interval()
     assert gain.low < 0.55 * 0.1 < gain.high < 0.09

@@ -104,7 +104,13 @@ def test_stream_needs_propensities_or_a_declared_design():
     with pytest.raises(LogError, match="no declared design"):
         backtest_events(events, SETTINGS, settings=QUICK)
     results = backtest_events(events, SETTINGS, randomized=True, settings=QUICK)
-    assert holds(results["effects"]["email"], GOLD_EFFECT / 2)
+    assert holds(results["effects"]["email"], GOLD_EFFECT / 2) and results["design"] == "randomized"
+
+
+def test_targeted_stream_that_is_declared_randomised_is_doubted():
+    events = logged_by_coin(silver=0.4, gold=0.6)
+    results = backtest_events(events, SETTINGS, randomized=True, settings=QUICK)
+    assert results["design"] == "doubtful" and "predicted by 'tier'" in results["warnings"][-1]
 
 
 def test_stream_in_which_no_window_closes_is_refused():

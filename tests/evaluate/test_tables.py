@@ -38,6 +38,10 @@ SPELLINGS = {
     "decomposed accents": CLEAN.replace("Café,0", "Cafe\u0301,0"),
     "n/a for a blank": CLEAN.replace("1,,", "1,N/A,"),
     "full-width digits": CLEAN.replace("20.25", "\uff12\uff10.25"),
+    "American clock": re.sub(r"2026-03-(\d\d)", r"3/\1/2026 12:00 AM", CLEAN),
+    "times marked UTC": re.sub(r"(2026-03-\d\d)", r"\1 00:00:00 UTC", CLEAN),
+    "totals row": CLEAN + "Grand Total,2,1251.75,,\n",
+    "totals row labelled in another column": CLEAN + ",2,1251.75,Total:,\n",
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -132,6 +136,12 @@ def experiment(rows=3000):
 
 def test_sound_experiment_draws_no_warning():
     assert read(experiment())[0].warnings == []
+
+
+def test_sum_under_any_label_is_not_taken_for_a_customer():
+    table = experiment().cast({"bought": pl.Int64})
+    with pytest.raises(LogError, match=r"last row.* holds the sum of 'bought'"):
+        read(pl.concat([table, table.sum().with_columns(offer=pl.lit("Gesamt"))]))
 
 
 def test_design_must_be_declared():
