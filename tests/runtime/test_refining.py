@@ -80,20 +80,39 @@ def test_a_rollback_and_an_unpin_reach_a_running_engine(tmp_path, refined):
         assert version_served("fourth") == 1
 
 
+def test_live_a_new_bundle_is_taken_up_and_outlasts_a_kill(tmp_path, refined):
+    shutil.copytree(refined.folder, tmp_path, dirs_exist_ok=True)
+    site = Site(tmp_path, config=QUICK)
+    site.command("models", "--rollback").succeeded()
+    with site.start("--live", "--follow", "--no-refine") as worker:
+        wait_until(lambda: '"model_adopted","version":0' in worker.err)
+        site.command("models", "--unpin").succeeded()
+        wait_until(lambda: '"model_adopted","version":1' in worker.err)
+    site.append([trigger("after", "c1", 30_000)])
+    assert "model_adopted" not in site.start("--no-refine").succeeded().err
+    assert site.decisions()[-1]["model_version"] == 1
+
+
 def test_live_decisions_go_on_beside_a_job_and_a_killed_job_changes_nothing(tmp_path):
-    site = Site(tmp_path, EVENTS, QUICK + '[rollout]\nmax_trigger_age = "3650d"')
+    config = QUICK + '[rollout]\nmax_trigger_age = "3650d"'
+    during, after = (trigger(name, name, 30_000, features={"tier": "gold"}) for name in ("during", "after"))
+    site = Site(tmp_path / "killed", EVENTS, config)
     with site.start("--live", "--follow") as worker:
         job = job_pid(worker)
         os.kill(job, signal.SIGSTOP)
         try:
-            site.append([trigger("during", "c1", 30_000)])
+            site.append([during])
             wait_until(lambda: len(site.decisions()) == 3001)
             assert "already running" in site.command("refine").refusal()
         finally:
             os.kill(job, signal.SIGKILL)
         (record,) = wait_until(lambda: site.ask("models")["models"])
         assert record["result"] == "failed" and "killed by signal 9" in record["verdict"]["reason"]
-        assert site.ask("status")["model_version"] == 0 and worker.signal().code == 0
+        site.append([after])
+        wait_until(lambda: len(site.decisions()) == 3002)
+        worker.signal().succeeded()
+    undisturbed = Site(tmp_path / "undisturbed", [*EVENTS, during, after], config)
+    assert site.output.read_bytes() == undisturbed.run("--live", "--no-refine")
 
 
 def test_a_job_that_lacks_data_changes_nothing_and_says_why(tmp_path):

@@ -12,6 +12,7 @@ from engine.errors import LiftstreamError
 from engine.runtime import logs
 from engine.runtime.folder.inputs import Input, Inputs
 from engine.runtime.folder.locks import claim_folder
+from engine.runtime.folder.outbox import DEAD_LETTERS
 from engine.runtime.folder.refiner import Refiner, next_check
 from engine.runtime.folder.store import Store
 from engine.runtime.folder.worker import Worker
@@ -98,7 +99,7 @@ class _Loop:
     def _attend(self) -> None:
         """All that must go on between batches, and also while idle or waiting for a job."""
         self.monitor.health.beat()
-        self.worker.attend()
+        self.worker.attend(self.options.live)
         if time.monotonic() < self.review_at:
             return
         self.review_at = time.monotonic() + SECONDS_BETWEEN_REVIEWS
@@ -149,7 +150,7 @@ class _Loop:
             self.refiner.publish(record)
             self.monitor.refining.set(0)
             self.monitor.record_refinement(record)
-            self.worker.follow_orders()
+            self.worker.follow_orders(gradually=self.options.live)
 
     def _report(self) -> None:
         self._watch_windows()
@@ -174,5 +175,9 @@ def _refuse_overlap(run: FileRun) -> None:
     places = [path.resolve() for path in run.inputs]
     if len(set(places)) < len(places):
         raise LiftstreamError("the same --input is given twice")
+    if (dead_letters := run.state / DEAD_LETTERS).resolve() in (*places, run.output.resolve()):
+        raise LiftstreamError(
+            f"the engine itself writes {dead_letters}; to retry a record, append it to your input, corrected"
+        )
     if run.output != STANDARD_STREAM and run.output.is_file() and run.output.resolve() in places:
         raise LiftstreamError(f"{run.output} is both an --input and the --output; name another output")

@@ -18,6 +18,7 @@ from engine.core.events import Decoder
 from engine.core.journal import pack_step
 from engine.core.loop import advance
 from engine.core.rows import unpack_rows
+from engine.models.bundle import Bundle
 from engine.runtime import logs
 from engine.runtime.folder.erasure import Mentions
 from engine.runtime.folder.inputs import Inputs, Lines
@@ -50,6 +51,7 @@ class Worker:
         self._outbox = Outbox(store, output)
         self._paused, self._scrub_at, self._warn_at = False, math.inf, 0.0
         self._seen_change: int | None = None
+        self._coming: tuple[Bundle, bytes] | None = None
         self.events = self.decisions = self.dead_letters = self.duplicates = self.late = 0
         self.first_refusal = ""
         with store.writing():
@@ -95,15 +97,18 @@ class Worker:
         if state.snapshot_due:
             self._snapshot()
 
-    def attend(self) -> None:
+    def attend(self, live: bool) -> None:
         """Take up any new pause, pin, model or request. Cheap when there is none."""
         if (change := self._store.changed_by_others()) != self._seen_change:
+            self.follow_orders(gradually=live and self._seen_change is not None)
             self._seen_change = change
-            self.follow_orders()
+        if self._coming and self.state.learner.approach(self._coming[0]):
+            self._note_adoption(self._coming[1])
         if time.monotonic() >= self._scrub_at:
             self._scrub()
 
-    def follow_orders(self) -> None:
+    def follow_orders(self, gradually: bool = False) -> None:
+        """`gradually` leaves a new bundle for `attend` to take up between batches. A pin never waits."""
         with self._store.reading():
             self._paused = bool(self._store.value("paused"))
             requests, history = self._store.requests(), self._store.models()
@@ -117,11 +122,12 @@ class Worker:
                 self._warm(number, data)
             elif self._scrub_at == math.inf:
                 self._scrub_at = 0.0
-        if outdated:
+        self._coming = None
+        if bundle and gradually and history.pinned is None:
+            self._coming = Bundle.from_bytes(bundle), bundle
+        elif outdated:
             self.state.serve(bundle)
-            with self._store.writing():
-                self.state.record("bundle", bundle)
-            logs.info("model_adopted", version=history.wanted, position=self.position)
+            self._note_adoption(bundle)
         for record in history.records:
             if record.version == history.wanted:
                 self._monitor.record_model(record.finished_at)
@@ -137,6 +143,12 @@ class Worker:
             self._scrub()
         elif self.state.journal_bytes:
             self._snapshot()
+
+    def _note_adoption(self, bundle: bytes) -> None:
+        self._coming = None
+        with self._store.writing():
+            self.state.record("bundle", bundle)
+        logs.info("model_adopted", version=self.state.learner.model_version, position=self.position)
 
     def _erase(self, request: int, customer_id: str) -> None:
         event = {
