@@ -77,7 +77,8 @@ def check(
         place, reason = findings.refused[0]
         raise LiftstreamError(f"{len(findings.refused):,} refused; the first is {place}: {reason}")
     if read and not findings.events:
-        raise LiftstreamError("the sample gave no events; name them under [mapping.events]")
+        cause = "name them under [mapping.events]" if findings.records else "it is empty"
+        raise LiftstreamError(f"the sample gave no events; {cause}")
 
 
 def _account(config: "Config", findings: "Findings") -> Iterator[str]:

@@ -15,8 +15,11 @@ _RESERVED_SETTINGS = {
     "bootstrapservers",
     "enableautocommit",
     "enableidempotence",
+    "enablepartitioneof",
     "groupid",
     "isolationlevel",
+    "metadatabrokerlist",
+    "partitionassignmentstrategy",
     "transactionalid",
 }
 

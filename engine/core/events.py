@@ -252,7 +252,7 @@ class _Reading:
         return mask
 
     def _zone(self, event: dict[str, Any]) -> int:
-        if (name := event.get("timezone")) is None:
+        if (name := event.get("timezone")) in (None, ""):
             return 0
         if isinstance(name, str) and name in self._zones:
             return self._zones[name]

@@ -1,6 +1,7 @@
 """Reads single fields of an event, as people spell them. A bad one raises ValueError with the reason."""
 
 import math
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from numbers import Integral, Real
@@ -10,6 +11,7 @@ LARGEST_NUMERIC_ID = 10**40
 MAX_MONEY = 1e12
 # Epoch seconds from here on lie past the year 5000, so such a number is in milliseconds.
 MILLISECONDS_FROM = 1e11
+_COMPACT_DATE = re.compile(r"20\d{6}")  # as epoch seconds, 20260301 would fall in 1970
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -51,10 +53,9 @@ def event_time(value: object) -> float:
     seconds = math.nan
     try:
         if isinstance(value, str):
-            text = value.strip()
-            value = (
-                float(text) if text.replace(".", "", 1).isdecimal() else datetime.fromisoformat(text.upper())
-            )
+            text = value.strip().upper().removesuffix(" UTC")
+            is_epoch = text.replace(".", "", 1).isdecimal() and not _COMPACT_DATE.fullmatch(text)
+            value = float(text) if is_epoch else datetime.fromisoformat(text)
         if isinstance(value, datetime):
             seconds = (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
         elif isinstance(value, Real) and not isinstance(value, bool):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from engine.core.budgets import budget_names
+from engine.core.fields import id_text
 from engine.core.learner import Learner
 from engine.core.lessons import inputs_of
 from engine.core.partition import Partition
@@ -42,10 +43,8 @@ def describe(partitions: Sequence[Partition], learner: Learner) -> dict[str, Any
 def explain(partitions: Sequence[Partition], learner: Learner, trigger_id: str) -> dict[str, Any] | None:
     """A decision that is open or still in experience. Its drivers are those of the model served now."""
     schema = learner.schema
-    key, labels = (
-        schema.key(trigger_id.strip()),
-        {k: v for each in partitions for k, v in each.labels.items()},
-    )
+    key = schema.key(id_text(trigger_id) or "")
+    labels = {code: text for partition in partitions for code, text in partition.labels.items()}
     open_pieces = ((rows, False) for partition in partitions for rows in partition.ledger.pieces())
     for rows, settled in chain(open_pieces, ((rows, True) for rows in learner.experience.pieces())):
         for place in np.flatnonzero(rows["trigger"] == key)[:1]:

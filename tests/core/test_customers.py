@@ -1,10 +1,14 @@
 """What the engine remembers of a customer, and how it reads features."""
 
+import gc
 import random
+import sys
+from types import FunctionType, ModuleType
 
 import numpy as np
 import pytest
 
+from engine.core.features import LABELS_A_FEATURE
 from engine.models.history import CLICK, DECISION, OPEN, PURCHASE, REFUND, VISIT, after, aged
 from tests.core.streams import DAY, HOUR, UNIFORM, Loop, clock_at, event, outcome, trigger
 
@@ -101,16 +105,36 @@ def test_profiles_dated_years_ago_are_kept_for_a_full_idle_spell():
     assert np.isnan(features_of(loop, *clock_at(200 * DAY), trigger("bob", 200 * DAY))["number:age"])
 
 
-def test_fresh_customers_and_coupon_codes_leave_the_state_flat():
+def test_fresh_customers_and_coupon_codes_leave_memory_flat(monkeypatch):
+    """Every limit is scaled down, so that the stream outlasts each several times."""
+    monkeypatch.setattr("engine.core.features.CACHED_CODES", 200)
+    monkeypatch.setattr("engine.core.features.MOST_RARE_VALUES", 200)
     loop = Loop(
+        features={"coupon": "category", "campaign": "category"},
         outcomes={"window": "1h", "id_horizon": "3h"},
         customers={"idle_expiry": "3h"},
         experience={"max_rows": 1000},
     )
     sizes = []
-    for hour in range(30):
-        names = [f"{hour}/{n}" for n in range(2000)]
-        loop.step([trigger(name, hour * HOUR, features={"tier": f"code {name}"}) for name in names])
-        sizes.append(len(loop.partition.to_bytes()) + len(loop.learner.to_bytes()))
-    assert max(sizes[20:]) < 1.05 * max(sizes[5:10])
-    assert not loop.partition.labels
+    for hour in range(130):
+        names = [f"{hour}/{n}" for n in range(100)]
+        given = [{"coupon": name, "campaign": f"{hour}/{n // 5}"} for n, name in enumerate(names)]
+        loop.step([trigger(name, hour * HOUR, features=x) for name, x in zip(names, given, strict=True)])
+        loop.step([outcome(name, hour * HOUR + 1) for name in names[::4]])
+        loop.step([trigger(name, hour * HOUR + 2) for name in names[::4]])
+        if hour % 10 == 9:
+            parts = [*vars(loop.partition).values(), loop.learner, loop.decoder]
+            sizes.append([held_bytes(part) for part in parts])
+    assert (np.max(sizes[-4:], axis=0) <= 1.1 * np.max(sizes[4:8], axis=0)).all()
+    assert len(loop.partition.labels) == LABELS_A_FEATURE
+
+
+def held_bytes(root):
+    """The memory behind an object. A snapshot's size would hide what is only left out of it."""
+    seen, waiting = {}, [root]
+    while waiting:
+        if id(item := waiting.pop()) not in seen and not isinstance(item, type | ModuleType | FunctionType):
+            seen[id(item)] = item
+            waiting += [item.base] if isinstance(item, np.ndarray) else gc.get_referents(item)
+            waiting += list(item) if isinstance(item, dict) else []  # the collector skips keys that are text
+    return sum(map(sys.getsizeof, seen.values()))

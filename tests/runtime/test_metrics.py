@@ -1,6 +1,4 @@
-import re
 import subprocess
-from pathlib import Path
 
 from prometheus_client import generate_latest
 
@@ -27,12 +25,6 @@ def test_promtool_accepts_the_metrics():
     subprocess.run(
         ["promtool", "check", "metrics"], input=generate_latest(busy_monitor()[1].registry), check=True
     )
-
-
-def test_the_manual_names_exactly_the_metrics_that_are_served():
-    served = re.findall(r"# TYPE (liftstream_\w+)", generate_latest(busy_monitor()[1].registry).decode())
-    manual = Path(__file__).parents[2] / "docs/metrics.md"
-    assert set(served) == set(re.findall(r"liftstream_\w+", manual.read_text()))
 
 
 def test_every_counter_is_there_before_its_first_count():

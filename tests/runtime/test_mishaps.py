@@ -103,6 +103,7 @@ def test_another_salt_is_refused(site, monkeypatch):
     assert b"pepper" not in site.state_bytes()
     monkeypatch.delenv("LIFTSTREAM_SALT")
     assert "salt" in site.start().refusal()
+    assert "request is stored" in site.command("erase", "customer-0001").refusal()
 
 
 def test_a_lost_state_does_not_double_the_output(site):
@@ -158,5 +159,6 @@ def test_mistakes_in_paths_are_named_and_harm_nothing(site, events):
     assert "No such file" in site.command("run", "--input", site.folder / "absent").refusal()
     assert "twice" in site.start("--input", site.input).refusal()
     assert "both" in site.command("run", "--input", site.input, "--output", site.input).refusal()
+    assert "to retry a record" in site.start("--input", site.state / "dead-letters.jsonl").refusal()
     assert "holds no state" in site.command("status").refusal()
     assert site.input.read_bytes() == as_lines(events) and not site.state.exists()

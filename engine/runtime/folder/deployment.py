@@ -36,7 +36,7 @@ class FolderDeployment:
     def status(self) -> dict[str, Any]:
         with self._store.reading():
             figures, paused = self._store.value("figures"), self._store.value("paused")
-            # A worker adopts the wanted bundle before its next decision.
+            # A worker that is not yet serving the wanted bundle is about to.
             version = self._store.models().wanted
         running = is_locked(self._store.folder, "worker")
         return {"running": running, "paused": bool(paused), **figures, "model_version": version}
@@ -102,8 +102,13 @@ class FolderDeployment:
                     "the engine has not answered yet; the request is stored, and will be done"
                 )
             if lock := take_lock(self._store.folder, "worker"):
-                with lock:
-                    _work_once(self._store, self._last_config)
+                try:
+                    with lock:
+                        _work_once(self._store, self._last_config)
+                except StateError as error:
+                    raise StateError(
+                        f"{error}. The request is stored, for the next run to carry out"
+                    ) from None
             else:
                 time.sleep(RETRY_SECONDS)
 
