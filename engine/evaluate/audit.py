@@ -78,6 +78,11 @@ def unbalanced(x: Array, categorical: list[int], action: Array, propensity: Arra
 
     Rows must be independent. A log whose stated design is true shows any with `FALSE_ALARM_RATE`.
     """
+    # The test is a normal approximation, which an action of a few rows would break.
+    common = (np.bincount(action) >= _FEWEST)[action]
+    if not common.any():
+        return []
+    x, action, propensity = x[common], np.unique(action[common], return_inverse=True)[1], propensity[common]
     actions = action.max() + 1
     scores = []
     for place, column in enumerate(x.T):

@@ -15,16 +15,14 @@ _NUMBER = {
     "comma": r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?(e[-+]?\d+)?%?$",
 }
 _DATES = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%d.%m.%Y",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d-%m-%Y",
-    "%d %B %Y",
-    "%d-%b-%Y",
-    "%B %d, %Y",
+    *("%Y-%m-%d", "%Y/%m/%d", "%B %d, %Y"),
+    *(
+        start + year
+        for start in ("%d.%m.", "%d/%m/", "%m/%d/", "%d-%m-", "%d %B ", "%d-%b-")
+        for year in ("%Y", "%y")
+    ),
 )
+_DATE_AS_DIGITS = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d+$"
 _CLOCKS = (
     *("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M:%S%.f UTC", " %I:%M %p", " %I:%M:%S %p"),
     *("T%H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z"),
@@ -68,6 +66,7 @@ def numbers(column: pl.Series, decimal: Decimal) -> pl.Series:
 
 def _digits(column: pl.Series) -> pl.Series:
     plain = column.cast(pl.String).str.normalize("NFKC").str.to_lowercase()
+    plain = plain.str.replace(r"^\s*(\p{Sc}\s*-|-\s*\p{Sc})\s*$", "0")  # as Excel's accounting format has it
     bare = plain.str.replace_all(r"[\s\p{Sc}'\u2019]", "")
     return bare.str.replace(r"^\((.*)\)$", "-$1").str.replace("\u2212", "-").replace(_YES_NO)
 
@@ -96,28 +95,35 @@ def decimal_mark(columns: list[pl.Series], usual: Decimal | None) -> Decimal:
     return "comma" if proofs["comma"] > proofs["point"] else "point"
 
 
-def time_format(column: pl.Series) -> str | None:
-    """The one spelling of dates that fits the column; None for timestamps and numbers."""
-    cells = text(column).drop_nulls().unique(maintain_order=True)
-    if column.dtype.is_temporal() or cells.is_empty():
-        return None
-    if not (counts := cells.cast(pl.Float64, strict=False)).null_count():
-        if (counts < _YEAR_1973).all():
-            raise LogError(
-                f"column {column.name!r} holds {cells[0]!r}, which is too small for a timestamp; save "
-                "dates as text, or give their spelling: --time-format %Y%m%d, or %s for seconds"
-            )
+def date_format(column: pl.Series) -> str | None:
+    """The spelling of dates that fits most cells, unless another fits as many and reads them otherwise."""
+    cells = text(column).unique(maintain_order=True)
+    cells = cells.filter(~is_missing(cells))
+    if not cells.head(1).str.contains(r"\d\D+\d").any():
         return None
     spellings = [date + clock for date in _DATES for clock in _CLOCKS]
     fits = [form for form in spellings if seconds(cells.head(1), form).null_count() == 0]
     unread = {form: seconds(cells, form).null_count() for form in fits}
-    best = [form for form in fits if unread[form] == min(unread.values())]
-    if not best or any(not seconds(cells, form).equals(seconds(cells, best[0])) for form in best):
-        raise LogError(
-            f"column {column.name!r} holds {cells[0]!r}, which is not clearly one date; "
-            'give its spelling, such as --time-format "%d/%m/%Y"'
-        )
-    return best[0]
+    best = [form for form in fits if unread[form] == min(unread.values()) < len(cells) / 2]
+    agree = best and all(seconds(cells, form).equals(seconds(cells, best[0])) for form in best)
+    return best[0] if agree else None
+
+
+def time_format(column: pl.Series) -> str | None:
+    """The spelling of a column that must hold times; None for timestamps and epoch numbers."""
+    cells = text(column).drop_nulls()
+    if column.dtype.is_temporal() or cells.is_empty():
+        return None
+    counts = cells.cast(pl.Float64, strict=False)
+    if counts.null_count():
+        if form := date_format(column):
+            return form
+    elif (counts >= _YEAR_1973).any() and not cells.str.contains(_DATE_AS_DIGITS).all():
+        return None
+    raise LogError(
+        f"column {column.name!r} holds {cells[0]!r}, which is not clearly one date; save dates as text, or "
+        'give their spelling, such as --time-format "%d/%m/%Y", %Y%m%d, or %s for seconds'
+    )
 
 
 def seconds(column: pl.Series, form: str | None) -> pl.Series:

@@ -9,6 +9,8 @@ from engine.errors import LiftstreamError
 from engine.evaluate.page import Grid, Page, Section
 from engine.evaluate.sequential import ALPHA, FEWEST_CUSTOMERS, boundary
 
+_TINY, _HUGE = 1e-12, 1e12
+
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
@@ -28,18 +30,16 @@ class Experiment:
 
     def __post_init__(self) -> None:
         rules = {
-            "--baseline must be above 0": 0 < self.baseline < math.inf,
-            "--lift is a share of the baseline, such as 0.1 for 10%": 1e-6 <= self.lift <= 100,
-            "--holdout must lie between 0 and 1": 0 < self.holdout < 1,
-            "--ramp must be above 0 and at most 1": 0 < self.ramp <= 1,
+            "--baseline must be above 0": _TINY < self.baseline < _HUGE,
+            "--lift is a share of the baseline, such as 0.1 for 10%": _TINY < self.lift <= 100,
+            "--holdout must lie between 0 and 1": _TINY < self.holdout < 1,
+            "--ramp must be above 0 and at most 1": _TINY < self.ramp <= 1,
             "--correlation must lie between -1 and 1": abs(self.correlation) < 1,
             "--power must be at least 0.5 and below 1": 0.5 <= self.power < 1,
             "--customers-per-day must be above 0": self.customers_per_day is None
-            or self.customers_per_day > 0,
+            or 0.001 < self.customers_per_day < _HUGE,
             "give a --deviation above 0, unless the baseline is a rate that stays below 1 with the lift": (
-                self.baseline * (1 + self.lift) < 1
-                if self.deviation is None
-                else 0 < self.deviation < math.inf
+                self.baseline * (1 + self.lift) < 1 if self.deviation is None else 0 < self.deviation < _HUGE
             ),
         }
         if broken := [rule for rule, holds in rules.items() if not holds]:
@@ -65,6 +65,8 @@ def plan(experiment: Experiment) -> dict[str, Any]:
     # The boundary depends on the count. Half steps settle even where it falls steeply, at small counts.
     for _ in range(60):
         customers = (customers + needed(boundary(customers * sum(shares)))) / 2
+    if customers > _HUGE:
+        raise LiftstreamError("no experiment could prove so small a lift; check --lift and --deviation")
     return {**vars(experiment), "gain": gain, **size(customers), "read_once": size(once)}
 
 

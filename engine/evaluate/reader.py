@@ -14,6 +14,12 @@ from engine.evaluate.cells import LogError, label, text
 ROW = "\0row"
 BATCH_ROWS = 100_000
 _TITLE_LINES = 30
+_ADVICE = {
+    "utf": "save it as CSV in UTF-8",
+    "more fields": "a row is longer than the header, so put quotes around cells that hold the separator",
+    "malformed": "look for a stray quotation mark",
+    "could not parse": "look for a stray quotation mark",
+}
 
 
 class Reader:
@@ -85,7 +91,7 @@ class Reader:
             raise LogError(f"{self.name} has old Mac line ends; save it as CSV in UTF-8") from None
         except (pl.exceptions.PolarsError, OSError) as error:
             cause = str(error).strip().splitlines()[0]
-            advice = "; save it as CSV in UTF-8" if "utf" in cause.lower() else ""
+            advice = next((f"; {text}" for sign, text in _ADVICE.items() if sign in cause.lower()), "")
             raise LogError(f"cannot read {self.name}: {cause:.200}{advice}") from None
 
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -74,11 +74,13 @@ class Table:
         self._roles = {
             role: reader.column(name) for role in roles if (name := getattr(spec, role)) is not None
         }
-        if self._roles["action"] == self._roles["outcome"]:
-            raise LogError("--action and --outcome name the same column")
+        for (role, name), (other, same) in combinations(self._roles.items(), 2):
+            if name == same and role in ("action", "outcome", "propensity"):
+                raise LogError(f"--{role} and --{other} name the same column")
         self._spellings: Counter[tuple[str, str]] = Counter()
         self._unreadable: Counter[str] = Counter()
         self._rejected: list[str] = []
+        self._dated: dict[str, str | None] = {}  # features that are dates, with their spelling
         self._store(reader)
         self._refuse_sum_row()
         self._name_actions()
@@ -157,15 +159,23 @@ class Table:
                 self.warnings.append(f"Column {name!r} looks like an id, and was taken as the --customer.")
             ignored.add(name)
         for column in free:
-            if column.name not in ignored:
-                self.features[column.name] = "number" if cells.holds_numbers(column) else "category"
+            if column.name in ignored:
+                continue
+            is_number = cells.holds_numbers(column)
+            if column.dtype in (pl.Date, pl.Datetime):
+                self._dated[column.name] = None
+            elif not is_number and (form := cells.date_format(column)):
+                self._dated[column.name] = form
+            self.features[column.name] = "number" if is_number or column.name in self._dated else "category"
         if len(self.features) > MAX_FEATURES:
             raise LogError(
                 f"{self.name} has over {MAX_FEATURES} feature columns; leave some out with --ignore"
             )
-        numeric = [name for name, kind in self.features.items() if kind == "number"]
+        numeric = [
+            name for name, kind in self.features.items() if kind == "number" and name not in self._dated
+        ]
         numeric += [self._roles[role] for role in ("outcome", "propensity") if role in self._roles]
-        usual: Decimal | None = None if reader.separator == ";" else "point"
+        usual: Decimal | None = "point" if reader.separator in (",", None) else None
         self._decimal = self.spec.decimal or cells.decimal_mark([batch[name] for name in numeric], usual)
         if "time" in self._roles:
             self._time_format = self.spec.time_format or cells.time_format(batch[self._roles["time"]])
@@ -191,7 +201,10 @@ class Table:
                 raise LogError(f"{self.name}, row {batch[ROW][at]}: {given[role].name!r} {found}; {advice}")
         for place, (name, kind) in enumerate(self.features.items()):
             column = batch[name]
-            values = cells.numbers(column, self._decimal) if kind == "number" else cells.labels(column)
+            if name in self._dated:
+                values = cells.seconds(column, self._dated[name])
+            else:
+                values = cells.numbers(column, self._decimal) if kind == "number" else cells.labels(column)
             self._unreadable[name] += int((~cells.is_missing(column.filter(values.is_null()))).sum())
             typed[f"x{place}"] = values
         return pl.DataFrame(typed)
@@ -262,5 +275,5 @@ _REQUIRED = {
     "action": 'remove rows that are not data, such as totals, or pass --control "" if a blank is no action',
     "outcome": "give a number or yes/no in every row, or add --blank-is-zero if a blank means no purchase",
     "customer": "give a customer in every row",
-    "time": "give a time in every row, all spelled alike",
+    "time": "give a time in every row, all spelled alike and as any --time-format says",
 }

@@ -243,6 +243,7 @@ def test_command_prints_what_python_gives_and_writes_the_page(saved):
         ((*OPTIONS, "--randomized", "--cost", "Mail"), "such as email=0.05"),
         ((*OPTIONS, "--randomized", "--margin", "40"), "margin"),
         ((*OPTIONS, "--randomized", "--ignore", "agee"), "did you mean 'age'"),
+        ((*OPTIONS, "--randomized", "--segment", "bought"), "--outcome and --segment name the same column"),
         ((*OPTIONS, "--randomized", "--events", "events.jsonl"), "name one log"),
     ],
 )

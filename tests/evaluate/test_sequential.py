@@ -78,8 +78,16 @@ def test_plan_for_one_look_is_the_textbook_size():
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"baseline": 12.0}, {"lift": 0}, {"holdout": 5}, {"baseline": float("nan")}]
+    "wrong",
+    [
+        {"baseline": 12.0},
+        {"lift": 0},
+        {"lift": 1e-9},
+        {"deviation": 1e200},
+        {"holdout": 5},
+        {"baseline": float("nan")},
+    ],
 )
 def test_impossible_experiment_is_refused(wrong):
     with pytest.raises(LiftstreamError, match="--"):
-        Experiment(**{"baseline": 0.1, "lift": 0.1} | wrong)
+        plan(Experiment(**{"baseline": 0.1, "lift": 0.1} | wrong))

@@ -39,6 +39,8 @@ SPELLINGS = {
     "n/a for a blank": CLEAN.replace("1,,", "1,N/A,"),
     "full-width digits": CLEAN.replace("20.25", "\uff12\uff10.25"),
     "American clock": re.sub(r"2026-03-(\d\d)", r"3/\1/2026 12:00 AM", CLEAN),
+    "two-digit years": re.sub(r"2026-03-(\d\d)", r"\1-Mar-26", CLEAN),
+    "accounting zero": CLEAN.replace(",0,", ", $-   ,"),
     "times marked UTC": re.sub(r"(2026-03-\d\d)", r"\1 00:00:00 UTC", CLEAN),
     "totals row": CLEAN + "Grand Total,2,1251.75,,\n",
     "totals row labelled in another column": CLEAN + ",2,1251.75,Total:,\n",
@@ -104,7 +106,10 @@ def test_compressed_parquet_and_data_frames_read_alike(tmp_path):
         (CLEAN.replace("Café,0", "Café,"), "row 4: 'bought' is blank.*--blank-is-zero"),
         (CLEAN.replace("Café,0", "Café,maybe"), "row 4: 'bought' holds 'maybe'"),
         (re.sub(r"2026-03-\d(\d)", r"0\1/03/2026", CLEAN), "--time-format"),
-        (re.sub(r"2026-03-(\d\d)", r"460\1", CLEAN), "'46014', which is too small for a timestamp"),
+        (re.sub(r"2026-03-(\d\d)", r"460\1", CLEAN), "'46014', which is not clearly one date"),
+        (re.sub(r"2026-03-(\d\d)", r"202603\g<1>0900", CLEAN), "'202603140900', which is not clearly"),
+        (CLEAN.replace("1234.5", "1,234.5"), "longer than the header"),
+        (CLEAN.replace(",", "\t").replace("1234.5", "1.234").replace("20.25", "20"), "--decimal"),
         (CLEAN + ",2,1251.75,,\n", "row 6: 'offer' is blank.*totals"),
         (CLEAN.replace("\n", "\r"), "line ends"),
         (SEMICOLONS.replace("1234,5", "1,234").replace("20,25", "20"), "--decimal"),
@@ -113,6 +118,12 @@ def test_compressed_parquet_and_data_frames_read_alike(tmp_path):
 def test_doubtful_table_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(LogError, match=cause):
         typed(saved(tmp_path, text))
+
+
+@pytest.mark.parametrize("spelling", ["no last newline", "day-first dates", "named months"])
+def test_feature_of_dates_counts_seconds_however_it_is_spelled(tmp_path, spelling):
+    for source in (saved(tmp_path, SPELLINGS[spelling]), pl.read_csv(CLEAN.encode(), try_parse_dates=True)):
+        assert sorted(read(source)[1]["x2"]) == [march(day) for day in (1, 2, 3, 14)]
 
 
 def test_dates_as_bare_numbers_are_read_by_the_spelling_given():
