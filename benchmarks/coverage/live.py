@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.evaluate.sequential import Moments, lift
+from engine.evaluate.live.sequential import Moments, lift
 
 HOLDOUT = 0.05
 

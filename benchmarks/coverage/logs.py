@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from engine.evaluate.estimators import Method, one_hot
-from engine.evaluate.log import Log, Prices, blank_rows
-from engine.evaluate.scorecard import score_log
+from engine.evaluate.scoring.estimators import Method, one_hot
+from engine.evaluate.scoring.log import Log, Prices, blank_rows
+from engine.evaluate.scoring.scorecard import score_log
 
 ACTIONS = ["none", "email", "sms"]
 BATCH_ROWS = 250

@@ -12,7 +12,7 @@ from benchmarks.public_data.tasks import FOLDS, TABLES, TASKS
 from benchmarks.tables import print_header, print_row, print_table
 from engine.evaluate.backtest import LogError, backtest_table
 from engine.evaluate.interval import Interval
-from engine.evaluate.ranking import Trial, qini_coefficient
+from engine.evaluate.scoring.ranking import Trial, qini_coefficient
 
 
 def effects(arguments):

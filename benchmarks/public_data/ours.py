@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from engine import Engine
-from engine.evaluate.campaign import open_campaign
-from engine.evaluate.cells import labels
-from engine.evaluate.table_events import table_config, table_events
+from engine.evaluate.tables.campaign import open_campaign
+from engine.evaluate.tables.cells import labels
+from engine.evaluate.tables.events import table_config, table_events
 
 MODELS = ("Liftstream", "Liftstream, before any refinement")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from engine.evaluate.table import TableSpec
+from engine.evaluate.tables.spec import TableSpec
 
 FOLDS = 5
 

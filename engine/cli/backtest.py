@@ -68,7 +68,7 @@ def backtest(
     spec, costs = column.table_spec(context.params) if table else None, _costs(cost)
 
     from engine.evaluate import backtest as backtests
-    from engine.evaluate.backtest_page import backtest_page
+    from engine.evaluate.pages.backtest import backtest_page
     from engine.runtime.config_file import read_config
     from engine.runtime.tuning import tuned_for_batches
 

@@ -19,7 +19,7 @@ def demo(
     """Watch the engine learn a simulated shop, and see it beside the best possible policy."""
     from engine.demo.showcase import SHOP, STORY, run_demo
     from engine.demo.world import World
-    from engine.evaluate.terminal import print_page
+    from engine.evaluate.pages.terminal import print_page
     from engine.runtime.tuning import tuned_for_batches
 
     print(STORY, end="\n\n", flush=True)

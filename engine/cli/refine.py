@@ -12,7 +12,7 @@ from engine.errors import LiftstreamError
 from engine.runtime import logs
 
 if TYPE_CHECKING:
-    from engine.evaluate.table import TableSpec
+    from engine.evaluate.tables.spec import TableSpec
     from engine.runtime.control import Deployment, Rows
 
 
@@ -59,7 +59,7 @@ def refine(
 
 
 def _past_rows(table: Path, spec: "TableSpec", config_path: Path | None, state: Path | None) -> "Rows":
-    from engine.evaluate.campaign import open_campaign
+    from engine.evaluate.tables.campaign import open_campaign
     from engine.runtime.config_file import read_config
     from engine.runtime.folder.deployment import start_folder
     from engine.runtime.warm_start import settled_rows

@@ -8,7 +8,7 @@ import orjson
 import typer
 
 from engine.cli.options import AsJson, OptionalConfigPath, StatePath, open_deployment
-from engine.evaluate.page import Page
+from engine.evaluate.pages.page import Page
 
 HtmlPath = Annotated[
     Path | None, typer.Option("--html", help="Also write the report as one HTML page.", dir_okay=False)
@@ -23,8 +23,8 @@ def report(
 ) -> None:
     """Measure the profit that the live engine added, against its holdout."""
     from engine.core.tally import merge_tallies
-    from engine.evaluate.lift import lift_report
-    from engine.evaluate.lift_page import lift_page
+    from engine.evaluate.live.lift import lift_report
+    from engine.evaluate.pages.lift import lift_page
 
     with open_deployment(config_path, state) as deployment:
         partitions = deployment.restore().partitions
@@ -45,7 +45,8 @@ def power(
     as_json: AsJson = False,
 ) -> None:
     """Say how many customers, and how long, it takes to prove a lift."""
-    from engine.evaluate.power import Experiment, plan, plan_page
+    from engine.evaluate.live.power import Experiment, plan
+    from engine.evaluate.pages.power import plan_page
 
     experiment = Experiment(
         baseline=baseline,
@@ -64,7 +65,7 @@ def show(
     results: dict[str, Any], layout: Callable[[dict[str, Any]], Page], as_json: bool, html: Path | None = None
 ) -> None:
     """Print the results before writing the page, so that a bad path does not cost a long run."""
-    from engine.evaluate.terminal import print_page
+    from engine.evaluate.pages.terminal import print_page
 
     if as_json:
         print(orjson.dumps(results, option=orjson.OPT_INDENT_2).decode())

@@ -7,7 +7,7 @@ import typer
 from engine.cli.options import AsJson, OptionalConfigPath, StatePath, open_deployment
 from engine.cli.report import show
 from engine.errors import ConfigError, LiftstreamError
-from engine.evaluate.page import Grid, Page, Section
+from engine.evaluate.pages.page import Grid, Page, Section
 
 if TYPE_CHECKING:
     from engine.core.config import Config

@@ -9,7 +9,7 @@ import typer
 from engine.errors import LiftstreamError
 
 if TYPE_CHECKING:
-    from engine.evaluate.table import TableSpec
+    from engine.evaluate.tables.spec import TableSpec
 
 
 def _option(flag: str, text: str, metavar: str | None = None) -> Any:
@@ -34,7 +34,7 @@ BlankIsZero = Annotated[bool, _option("--blank-is-zero", "A blank outcome means 
 
 def table_spec(given: Mapping[str, Any]) -> "TableSpec":
     """`given` holds a command's arguments by name, as `typer.Context.params` does."""
-    from engine.evaluate.table import TableSpec
+    from engine.evaluate.tables.spec import TableSpec
 
     if missing := [f"--{name}" for name in ("action", "control", "outcome") if given.get(name) is None]:
         raise LiftstreamError(f"say what the table holds: add {' and '.join(missing)}")

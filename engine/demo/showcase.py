@@ -14,8 +14,9 @@ from engine.demo.market import Market, Offer
 from engine.demo.shop import Event, play
 from engine.demo.world import World
 from engine.evaluate.interval import signed
-from engine.evaluate.lift import report_page
-from engine.evaluate.page import Grid, Lines, Page, Section
+from engine.evaluate.live.lift import lift_report
+from engine.evaluate.pages.lift import lift_page
+from engine.evaluate.pages.page import Grid, Lines, Page, Section
 
 SHOP = Market(
     (
@@ -71,7 +72,7 @@ def run_demo(world: World, progress: Callable[[str, float], None]) -> Page:
     shop = play(world, watched, REFINE_AT)
     engine.process(shop.orders_until(np.inf))
     served = np.flatnonzero(np.logical_not(watched.held_out))
-    page = report_page(engine.partition.tally)
+    page = lift_page(lift_report(engine.partition.tally))
     lift, *breakdowns = page.sections
     sections = [lift, _refinements(watched), _against_truth(world, shop.taken, served)]
     sections += [replace(section, detail=True) for section in breakdowns]

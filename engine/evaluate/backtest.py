@@ -12,17 +12,17 @@ from typing import Any
 from engine.core.config import Config, load_config
 from engine.core.learner import Learner
 from engine.core.schema import ENGINE
-from engine.evaluate.backtest_page import Results, backtest_page
-from engine.evaluate.campaign import open_campaign
-from engine.evaluate.cells import LogError
-from engine.evaluate.estimators import Method
-from engine.evaluate.log import Log
-from engine.evaluate.scorecard import Progress, quietly, score_log
-from engine.evaluate.settled_log import SettledLog
-from engine.evaluate.stream_log import Reader, Stream, stream_log
-from engine.evaluate.table import TableSpec
-from engine.evaluate.table_events import overridden, table_config
-from engine.evaluate.table_log import table_log
+from engine.evaluate.errors import LogError
+from engine.evaluate.logs.settled_log import SettledLog
+from engine.evaluate.logs.stream_log import Reader, Stream, stream_log
+from engine.evaluate.logs.table_log import table_log
+from engine.evaluate.pages.backtest import Results, backtest_page
+from engine.evaluate.scoring.estimators import Method
+from engine.evaluate.scoring.log import Log
+from engine.evaluate.scoring.scorecard import Progress, quietly, score_log
+from engine.evaluate.tables.campaign import open_campaign
+from engine.evaluate.tables.events import overridden, table_config
+from engine.evaluate.tables.spec import TableSpec
 
 __all__ = [
     "LogError",

@@ -23,7 +23,7 @@ from engine.core.inspection import describe
 from engine.core.schema import GROUPS
 from engine.core.step import CHOICE_REASONS, MASK_REASONS, Step
 from engine.core.tally import MOMENTS, Tally, merge_tallies
-from engine.evaluate.lift import holdout_lift
+from engine.evaluate.live.lift import holdout_lift
 from engine.runtime.health import Health, serve
 from engine.runtime.jobs import ModelRecord, Result
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from engine.api import Engine
 from engine.core.config import Config
-from engine.evaluate.campaign import Campaign
-from engine.evaluate.cells import label
-from engine.evaluate.table_events import UNTIMED_STEP_SECONDS, overridden, table_events
+from engine.evaluate.tables.campaign import Campaign
+from engine.evaluate.tables.cells import label
+from engine.evaluate.tables.events import UNTIMED_STEP_SECONDS, overridden, table_events
 from engine.models.layout import CLOCK
 from engine.runtime import logs
 

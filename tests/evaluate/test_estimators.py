@@ -2,8 +2,15 @@ import numpy as np
 import pytest
 
 from benchmarks.coverage import logs
-from engine.evaluate.estimators import Evidence, GainSums, Method, effect_among, one_hot, usual_outcome
-from engine.evaluate.ranking import Trial, calibration, qini_coefficient, qini_curve
+from engine.evaluate.scoring.estimators import (
+    Evidence,
+    GainSums,
+    Method,
+    effect_among,
+    one_hot,
+    usual_outcome,
+)
+from engine.evaluate.scoring.ranking import Trial, calibration, qini_coefficient, qini_curve
 
 
 def confounded(rows=40_000, seed=0):

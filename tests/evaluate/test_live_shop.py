@@ -8,8 +8,8 @@ import pytest
 
 from engine import Engine
 from engine.evaluate.backtest import LogError, Settings, backtest_events
-from engine.evaluate.lift import lift_report
-from engine.evaluate.lift_page import lift_page
+from engine.evaluate.live.lift import lift_report
+from engine.evaluate.pages.lift import lift_page
 from tests.evaluate.helpers import backtest_json, holds
 from tests.support.commands import Command
 from tests.support.site import Site, trigger

@@ -4,8 +4,8 @@ import pytest
 from rich.console import Console
 
 from benchmarks.coverage.logs import World, score_rows
-from engine.evaluate.backtest_page import backtest_page
-from engine.evaluate.terminal import print_page
+from engine.evaluate.pages.backtest import backtest_page
+from engine.evaluate.pages.terminal import print_page
 from tests.support.browser import chromium
 
 MARKUP = '"><img src=x onerror="document.title=1"></svg><b>{{ 7*7 }}'

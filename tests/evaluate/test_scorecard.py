@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.coverage.logs import World, always_email, score_rows, targeted
-from engine.evaluate.backtest_page import backtest_page
-from engine.evaluate.cells import LogError
-from engine.evaluate.estimators import one_hot
+from engine.evaluate.errors import LogError
+from engine.evaluate.pages.backtest import backtest_page
+from engine.evaluate.scoring.estimators import one_hot
 from tests.evaluate.helpers import holds
 
 WORLD = World(rows=12_000, rate=0.2)

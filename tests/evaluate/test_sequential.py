@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.coverage.live import LAUNCHES, Launch, read_daily
 from engine.errors import LiftstreamError
-from engine.evaluate import sequential
-from engine.evaluate.power import Experiment, plan
-from engine.evaluate.sequential import Moments, lift, sample_ratio_p_value
+from engine.evaluate.live import sequential
+from engine.evaluate.live.power import Experiment, plan
+from engine.evaluate.live.sequential import Moments, lift, sample_ratio_p_value
 
 
 def moments(profit, prior=None):

@@ -7,10 +7,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from engine.evaluate import table as table_module
-from engine.evaluate.campaign import open_campaign
-from engine.evaluate.cells import LogError
-from engine.evaluate.table import TableSpec
+from engine.evaluate.errors import LogError
+from engine.evaluate.tables import table as table_module
+from engine.evaluate.tables.campaign import open_campaign
+from engine.evaluate.tables.spec import TableSpec
 
 CLEAN = """\
 offer,bought,spend,city,sent

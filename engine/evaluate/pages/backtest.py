@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.evaluate.interval import Interval, Tone, signed
-from engine.evaluate.page import Bar, Bars, Grid, Lines, Page, Section
+from engine.evaluate.pages.page import Bar, Bars, Grid, Lines, Page, Section
 
 Results = dict[str, Any]
 

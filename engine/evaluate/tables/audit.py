@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from scipy.special import ndtri
 
-from engine.evaluate.estimators import Array
-from engine.evaluate.log import MAX_LEVELS
+from engine.evaluate.scoring.log import MAX_LEVELS
+from engine.models.arrays import Array
 
 FALSE_ALARM_RATE = 0.001
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key)$|^$|^unnamed)|[a-z]I[dD]$")

@@ -13,10 +13,10 @@ from engine.core.loop import advance
 from engine.core.schedule import Progress, Schedule
 from engine.core.schema import Schema
 from engine.core.step import Step
-from engine.evaluate.estimators import Array
-from engine.evaluate.log import NOT_SCORED, Log
-from engine.evaluate.policies import best_of
-from engine.evaluate.table_events import overridden
+from engine.evaluate.scoring.log import NOT_SCORED, Log
+from engine.evaluate.scoring.policies import best_of
+from engine.evaluate.tables.events import overridden
+from engine.models.arrays import Array
 from engine.models.scorer import Scores
 
 FROZEN_AFTER = 0.8

@@ -6,8 +6,7 @@ from statistics import NormalDist
 from typing import Any
 
 from engine.errors import LiftstreamError
-from engine.evaluate.page import Grid, Page, Section
-from engine.evaluate.sequential import ALPHA, FEWEST_CUSTOMERS, boundary
+from engine.evaluate.live.sequential import ALPHA, FEWEST_CUSTOMERS, boundary
 
 _TINY, _HUGE = 1e-12, 1e12
 
@@ -68,24 +67,6 @@ def plan(experiment: Experiment) -> dict[str, Any]:
     if customers > _HUGE:
         raise LiftstreamError("no experiment could prove so small a lift; check --lift and --deviation")
     return {**vars(experiment), "gain": gain, **size(customers), "read_once": size(once)}
-
-
-def plan_page(planned: dict[str, Any]) -> Page:
-    duration = f", which takes {planned['days']:,} days" if planned["days"] else ""
-    verdict = (
-        f"Enrol {planned['customers']:,} customers{duration}, for a chance of {planned['power']:.0%} "
-        f"to prove a lift of {100 * planned['lift']:g}% with a holdout of {100 * planned['holdout']:g}%."
-    )
-    rows = [
-        [name, f"{size['customers']:,}", f"{size['days']:,}" if size["days"] else "-"]
-        for name, size in (
-            ("At any time, as `report` does", planned),
-            ("Once, at the end", planned["read_once"]),
-        )
-    ]
-    section = Section("Customers needed", "", [Grid(["Read", "Customers", "Days"], rows)])
-    note = "Add the time over which the baseline was measured: the last customer needs it too."
-    return Page("Liftstream power", verdict, sections=[section], notes=[note])
 
 
 def _variance(experiment: Experiment) -> float:

@@ -80,11 +80,11 @@ class Page:
     notes: Sequence[str] = ()
 
     def html(self) -> str:
-        # Workers import this module for their lift gauge, and never render.
+        # Every command imports this module, and few render.
         from jinja2 import Environment, PackageLoader, StrictUndefined
 
         templates = Environment(
-            loader=PackageLoader("engine.evaluate"),
+            loader=PackageLoader("engine.evaluate.pages"),
             autoescape=True,
             undefined=StrictUndefined,
             trim_blocks=True,

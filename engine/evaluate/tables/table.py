@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any
@@ -14,44 +13,17 @@ import polars.selectors as cs
 from xxhash import xxh3_64_intdigest
 
 from engine.core.config import MAX_ACTIONS, MAX_FEATURES, NONE
-from engine.evaluate import audit, cells
-from engine.evaluate.cells import Decimal, LogError, label
-from engine.evaluate.reader import ROW, Reader
+from engine.evaluate.errors import LogError
+from engine.evaluate.tables import audit, cells
+from engine.evaluate.tables.cells import Decimal, label
+from engine.evaluate.tables.reader import ROW, Reader
+from engine.evaluate.tables.spec import TableSpec
 
 PIECE_CELLS = 4_000_000
 MAX_REJECTED_SHARE = 0.01
 _MARKS_A_PIECE = 100  # the rows from which the edges of a piece are placed
 _SHUFFLE_STREAM = 0x5AFF1E
 _TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
-
-
-@dataclass(frozen=True, kw_only=True)
-class TableSpec:
-    """What the columns mean. Every column that is not named here is a feature."""
-
-    action: str
-    control: object
-    outcome: str
-    randomized: bool = False
-    propensity: str | None = None
-    estimate_propensities: bool = False
-    customer: str | None = None
-    time: str | None = None
-    rule: str | None = None
-    segment: str | None = None
-    ignore: Sequence[str] = ()
-    decimal: Decimal | None = None
-    time_format: str | None = None
-    blank_is_zero: bool = False
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if [self.randomized, self.propensity is not None, self.estimate_propensities].count(True) != 1:
-            raise LogError(
-                "declare how actions were assigned, with exactly one of --randomized (the same chances for "
-                "every row), --propensity COLUMN (the logged probability of each row's action) or "
-                "--estimate-propensities (an observational estimate)"
-            )
 
 
 class Table:

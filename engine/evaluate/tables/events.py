@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from engine.core.config import NONE, Config, load_config
-from engine.evaluate.campaign import Campaign, Piece
-from engine.evaluate.cells import LogError, label
+from engine.evaluate.errors import LogError
+from engine.evaluate.tables.campaign import Campaign, Piece
+from engine.evaluate.tables.cells import label
 
 Event = dict[str, Any]
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from engine.evaluate.cells import LogError, label, text
+from engine.evaluate.errors import LogError
+from engine.evaluate.tables.cells import label, text
 
 ROW = "\0row"
 BATCH_ROWS = 100_000

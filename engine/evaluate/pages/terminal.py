@@ -6,7 +6,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from engine.evaluate.interval import signed
-from engine.evaluate.page import Bars, Grid, Page
+from engine.evaluate.pages.page import Bars, Grid, Page
 
 _COLOURS = {"good": "bold green", "bad": "bold red", "unclear": "bold"}
 

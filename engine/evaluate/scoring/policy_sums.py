@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from engine.evaluate.estimators import Array, Estimate, Evidence, GainSums, Method
 from engine.evaluate.interval import entry_of
+from engine.evaluate.scoring.estimators import Estimate, Evidence, GainSums, Method
+from engine.models.arrays import Array
 
 FEWEST_EFFECTIVE_ROWS = 5
 MAX_UNSUPPORTED = 0.02

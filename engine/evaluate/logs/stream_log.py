@@ -10,14 +10,14 @@ import numpy as np
 
 from engine.core.config import Config
 from engine.core.schema import Schema
-from engine.evaluate import audit
-from engine.evaluate.cells import LogError
-from engine.evaluate.log import DOUBTFUL, Log
-from engine.evaluate.overlap import Overlap
-from engine.evaluate.replay import PICKED, Replay
-from engine.evaluate.scorecard import Progress
-from engine.evaluate.settled_log import SettledLog
-from engine.evaluate.table_events import BATCH_ROWS
+from engine.evaluate.errors import LogError
+from engine.evaluate.logs.replay import PICKED, Replay
+from engine.evaluate.logs.settled_log import SettledLog
+from engine.evaluate.scoring.log import DOUBTFUL, Log
+from engine.evaluate.scoring.overlap import Overlap
+from engine.evaluate.scoring.scorecard import Progress
+from engine.evaluate.tables import audit
+from engine.evaluate.tables.events import BATCH_ROWS
 
 # Gives the events from their start, in batches, each time that it is called.
 Reader = Callable[[], Iterable[Sequence[Any]]]

@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from engine.errors import LiftstreamError
+from engine.evaluate.errors import LogError
 
 Decimal = Literal["point", "comma"]
 
@@ -28,10 +28,6 @@ _CLOCKS = (
     *("T%H:%M", "T%H:%M:%S%.f", "T%H:%M:%S%.f%#z"),
 )
 _YEAR_1900, _YEAR_1973, _YEAR_5000 = -2.2e9, 1e8, 1e11
-
-
-class LogError(LiftstreamError, ValueError):
-    """The log cannot be read, or cannot support a figure."""
 
 
 def text(column: pl.Series) -> pl.Series:

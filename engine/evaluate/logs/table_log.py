@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from engine.core.config import Config
-from engine.evaluate.campaign import Campaign, Piece, commonest
-from engine.evaluate.cells import LogError
-from engine.evaluate.estimators import Array
-from engine.evaluate.log import DOUBTFUL, MAX_SEGMENTS, OTHER_SEGMENT, Log, Prices, blank_rows
-from engine.evaluate.replay import PICKED, Replay
-from engine.evaluate.scorecard import Progress
-from engine.evaluate.table_events import table_events
+from engine.evaluate.errors import LogError
+from engine.evaluate.logs.replay import PICKED, Replay
+from engine.evaluate.scoring.log import DOUBTFUL, MAX_SEGMENTS, OTHER_SEGMENT, Log, Prices, blank_rows
+from engine.evaluate.scoring.scorecard import Progress
+from engine.evaluate.tables.campaign import Campaign, Piece, commonest
+from engine.evaluate.tables.events import table_events
+from engine.models.arrays import Array
 
 
 def table_log(campaign: Campaign, config: Config, refine: bool, folder: Path, progress: Progress) -> Log:

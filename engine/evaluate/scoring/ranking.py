@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from engine.evaluate.estimators import Array, Evidence, effect_among
 from engine.evaluate.interval import entry_of
+from engine.evaluate.scoring.estimators import Evidence, effect_among
+from engine.models.arrays import Array
 
 CURVE_POINTS = 50
 

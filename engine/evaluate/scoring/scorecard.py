@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from engine.evaluate import ranking
-from engine.evaluate.cells import LogError
-from engine.evaluate.estimators import Array, Evidence, Method, one_hot, usual_outcome
+from engine.evaluate.errors import LogError
 from engine.evaluate.interval import entry_of
-from engine.evaluate.log import NOT_SCORED, Log
-from engine.evaluate.overlap import SMALLEST_PROPENSITY, Overlap, offers_contrast
-from engine.evaluate.policies import ALWAYS, Forecast, StaticModels, rival_policies
-from engine.evaluate.policy_sums import MAX_UNSUPPORTED, PolicySums
+from engine.evaluate.scoring import ranking
+from engine.evaluate.scoring.estimators import Evidence, Method, one_hot, usual_outcome
+from engine.evaluate.scoring.log import NOT_SCORED, Log
+from engine.evaluate.scoring.overlap import SMALLEST_PROPENSITY, Overlap, offers_contrast
+from engine.evaluate.scoring.policies import ALWAYS, Forecast, StaticModels, rival_policies
+from engine.evaluate.scoring.policy_sums import MAX_UNSUPPORTED, PolicySums
+from engine.models.arrays import Array
 
 PERIODS = 10
 RANKED_ACTIONS = 8

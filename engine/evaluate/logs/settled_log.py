@@ -7,9 +7,9 @@ import numpy as np
 
 from engine.core.rows import propensity
 from engine.core.schema import Schema
-from engine.evaluate.cells import LogError
-from engine.evaluate.estimators import Array
-from engine.evaluate.log import MAX_LEVELS, MAX_SEGMENTS, OTHER_SEGMENT, Log, Prices, blank_rows
+from engine.evaluate.errors import LogError
+from engine.evaluate.scoring.log import MAX_LEVELS, MAX_SEGMENTS, OTHER_SEGMENT, Log, Prices, blank_rows
+from engine.models.arrays import Array
 
 
 class SettledLog:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.evaluate.crossfit import CrossFit, Predictor, assignment_model, outcome_model
-from engine.evaluate.estimators import Array, one_hot
-from engine.evaluate.log import Log
+from engine.evaluate.scoring.crossfit import CrossFit, Predictor, assignment_model, outcome_model
+from engine.evaluate.scoring.estimators import one_hot
+from engine.evaluate.scoring.log import Log
+from engine.models.arrays import Array
 
 ALWAYS = "always:"
 FOREST_FOLDS = 3

@@ -6,7 +6,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from engine.evaluate.estimators import Array
+from engine.models.arrays import Array
 
 FOLDS = 5
 MAX_TRAINING_ROWS = 200_000

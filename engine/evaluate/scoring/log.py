@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from engine.core.config import Config
-from engine.evaluate.estimators import Array
+from engine.models.arrays import Array
 
 # These policies pick one action's column for a row: -1 for an action that the log lacks, or this.
 NOT_SCORED = -2

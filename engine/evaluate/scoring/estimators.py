@@ -5,15 +5,12 @@ Action 0 is the control. The doubly robust estimator is that of Dudík, Langford
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from engine.evaluate.interval import Interval
-
-Array = NDArray[Any]
+from engine.models.arrays import Array
 
 # Customers are hashed into this many groups. Groups are independent when customers are, so their
 # spread gives an error that is clustered by customer, in memory that does not grow with the log.

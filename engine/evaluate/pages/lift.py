@@ -3,8 +3,8 @@
 from typing import Any
 
 from engine.evaluate.interval import Interval, Tone, signed
-from engine.evaluate.page import Bar, Bars, Grid, Page, Section
-from engine.evaluate.sequential import FEWEST_CUSTOMERS
+from engine.evaluate.live.sequential import FEWEST_CUSTOMERS
+from engine.evaluate.pages.page import Bar, Bars, Grid, Page, Section
 
 _NAMES = {"engine": "Engine", "holdout": "Holdout", "business_as_usual": "Business as usual"}
 _NOTES = (

@@ -7,9 +7,7 @@ from typing import Any
 from engine.core.schema import GROUPS
 from engine.core.tally import MOMENTS, Tally
 from engine.evaluate.interval import Interval, entry_of
-from engine.evaluate.lift_page import lift_page
-from engine.evaluate.page import Page
-from engine.evaluate.sequential import FEWEST_CUSTOMERS, Lift, Moments, lift, sample_ratio_p_value
+from engine.evaluate.live.sequential import FEWEST_CUSTOMERS, Lift, Moments, lift, sample_ratio_p_value
 
 SAMPLE_RATIO_ALARM = 0.001
 NEGLECT_RATIO = 0.25
@@ -20,10 +18,6 @@ def holdout_lift(tally: Tally) -> Interval | None:
     """Profit per customer over the holdout, with an anytime-valid 95% interval. None until measurable."""
     measured = _lift_over(tally, "holdout")
     return measured.per_customer if measured else None
-
-
-def report_page(tally: Tally) -> Page:
-    return lift_page(lift_report(tally))
 
 
 def lift_report(tally: Tally) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from engine.evaluate.cells import LogError
-from engine.evaluate.estimators import Array
-from engine.evaluate.log import Log
+from engine.evaluate.errors import LogError
+from engine.evaluate.scoring.log import Log
+from engine.models.arrays import Array
 
 SMALLEST_PROPENSITY = 0.001
 FEWEST_CUSTOMERS = 10

@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from engine.core.settings import DAY
-from engine.evaluate import audit
-from engine.evaluate.cells import LogError
-from engine.evaluate.crossfit import CrossFit, assignment_model
-from engine.evaluate.estimators import Array
-from engine.evaluate.log import MAX_LEVELS
-from engine.evaluate.overlap import SMALLEST_PROPENSITY
-from engine.evaluate.table import Table, TableSpec
+from engine.evaluate.errors import LogError
+from engine.evaluate.scoring.crossfit import CrossFit, assignment_model
+from engine.evaluate.scoring.log import MAX_LEVELS
+from engine.evaluate.scoring.overlap import SMALLEST_PROPENSITY
+from engine.evaluate.tables import audit
+from engine.evaluate.tables.spec import TableSpec
+from engine.evaluate.tables.table import Table
+from engine.models.arrays import Array
 
 CERTAIN = 0.98
 

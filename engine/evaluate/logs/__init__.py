@@ -1,0 +1,1 @@
+"""Tables, streams and settled decisions, each made into a log that can be scored."""

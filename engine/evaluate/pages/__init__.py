@@ -1,0 +1,1 @@
+"""Results in words and charts, for the terminal and as HTML."""

@@ -1,0 +1,1 @@
+"""Campaign tables: read as people save them, audited, and turned into events."""
