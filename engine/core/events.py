@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import repeat
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from engine.models.history import CLICK, OPEN, VISIT
 
 __all__ = ["Decoder", "EventBatch", "event_time", "id_text"]
 
-TYPES = ("trigger", "outcome", "activity", "heartbeat", "profile", "consent", "unsubscribe", "send", "erase")
+TYPES = get_args(fields.EventType)
 TRIGGER, OUTCOME, ACTIVITY, HEARTBEAT, PROFILE, CONSENT, UNSUBSCRIBE, SEND, ERASE = range(len(TYPES))
 # The other types are safe to repeat, so they need no id; and an opt-out must never be dropped as a repeat.
 COUNTED_ONCE = (TRIGGER, OUTCOME, ACTIVITY, SEND)

@@ -5,7 +5,12 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from numbers import Integral, Real
+from typing import Literal
 
+# A type's place is stored, and the types from `profile` on do not move event time.
+EventType = Literal[
+    "trigger", "outcome", "activity", "heartbeat", "profile", "consent", "unsubscribe", "send", "erase"
+]
 MAX_ID_LENGTH = 512
 LARGEST_NUMERIC_ID = 10**40
 MAX_MONEY = 1e12

@@ -8,12 +8,10 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from engine.core.fields import EventType
 from engine.core.presets import PRESETS
-from engine.core.settings import DAY, Section
+from engine.core.settings import UNIT_SECONDS, Section
 
-EventType = Literal[
-    "trigger", "outcome", "profile", "activity", "consent", "unsubscribe", "send", "erase", "heartbeat"
-]
 EventField = Literal[
     "id",
     "customer_id",
@@ -31,7 +29,7 @@ EventField = Literal[
     "logged_propensity",
     "logged_probabilities",
 ]
-UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY}
+_TIME_UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, **UNIT_SECONDS}
 _EVENT_FIELDS = frozenset(get_args(EventField))
 # `dict` is named first because the abstract check is several times slower.
 _OBJECT = (dict, Mapping)
@@ -172,7 +170,7 @@ class EventMapping(Section):
             event["features"] = self._features(features, record, rule)
         if self.time_unit and (count := number_in(event.get("time"))) is not None:
             origin = self.time_origin.timestamp() if self.time_origin else 0.0
-            event["time"] = origin + count * UNIT_SECONDS[self.time_unit]
+            event["time"] = origin + count * _TIME_UNIT_SECONDS[self.time_unit]
         if rule.type != "outcome":
             event.pop("value", None)
         elif (amount := number_in(event.get("value"))) is not None:

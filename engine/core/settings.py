@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 DAY = 86_400.0
 LONGEST_DURATION = 3650 * DAY
-_UNIT_SECONDS = {"s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY}
+UNIT_SECONDS = {"s": 1.0, "m": 60.0, "h": 3600.0, "d": DAY}
 _DURATION = re.compile(r"(\d{1,12}(?:\.\d{1,9})?) *([smhd])", re.ASCII)
 _CLOCK_TIME = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)", re.ASCII)
 
@@ -19,7 +19,7 @@ def parse_duration(text: object) -> float:
     found = _DURATION.fullmatch(text.strip().lower()) if isinstance(text, str) else None
     if not found:
         raise ValueError('write a number and a unit (s, m, h or d), such as "2d"')
-    seconds = float(found[1]) * _UNIT_SECONDS[found[2]]
+    seconds = float(found[1]) * UNIT_SECONDS[found[2]]
     if seconds > LONGEST_DURATION:
         raise ValueError('the longest duration is "3650d"')
     return seconds

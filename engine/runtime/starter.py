@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from engine.core.config import MAX_FEATURES
-from engine.core.mapping import EventMapping, EventType, find, number_in
+from engine.core.fields import EventType
+from engine.core.mapping import EventMapping, find, number_in
 from engine.core.presets import PRESETS
 from engine.errors import LiftstreamError
 

@@ -3,9 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from engine.models import storage
 from engine.runtime.folder.store import FORMAT_VERSION
 from tests.stored.make import CAPPED, HISTORY, LAST_SECOND
 from tests.support.site import Site, trigger
+
+
+def test_the_folder_and_what_it_holds_have_one_format_version():
+    assert FORMAT_VERSION == storage.FORMAT_VERSION
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

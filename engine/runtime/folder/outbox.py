@@ -9,10 +9,10 @@ So do live decisions that have waited too long, as a stale send is worse too.
 import os
 import time
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from connectors.sinks import Sink, rewrite_lines
+from connectors.sinks import Ending, Sink, rewrite_lines
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 from engine.runtime.folder.erasure import Mentions
@@ -25,14 +25,26 @@ REMEMBERED_OUTPUTS = 100
 LONGEST_LIVE_DELAY_SECONDS = 300.0
 
 
+@dataclass
+class _Note:
+    """Stored beside the staged lines, so that the next run can tell what became of them."""
+
+    output: str | None = None  # the bytes of the output file's path, in hex; None for a pipe
+    after: Ending = (0, "")  # how that file ended before the decisions
+    dead_letters_after: Ending = (0, "")
+    unsent: bool = False  # a pipe broke before any of the decisions entered it
+    decided_at: float | None = None
+    endings: dict[str, Ending] = field(default_factory=dict)  # how each recent output file was left
+
+
 class Outbox:
     def __init__(self, store: Store, output: Sink | None) -> None:
         """Finish what the last run left undone. With no `output`, decisions never sent stay here."""
         self._store, self._output = store, output
         with store.reading():
-            self._note: dict[str, Any] = store.value("outbox") or {"endings": {}}
+            self._note = _Note(**store.value("outbox") or {})
             self._decisions, self._dead_letters = store.blob("decisions"), store.blob("dead letters")
-            paused, decided_at = store.value("paused"), self._note.get("decided_at")
+            paused, decided_at = store.value("paused"), self._note.decided_at
         self._stale = decided_at is not None and (
             paused or time.time() > decided_at + LONGEST_LIVE_DELAY_SECONDS
         )
@@ -40,16 +52,15 @@ class Outbox:
 
     def stage(self, decisions: bytes, dead_letters: bytes, decided_at: float | None) -> None:
         """Call inside the step's transaction, and `deliver` after it. In a replay, `decided_at` is None."""
-        self._note["decided_at"] = decided_at
+        self._note.decided_at = decided_at
         if self._output is not None:
-            self._note["output"] = (
-                None if self._output.is_stream else os.fsencode(self._output.path.resolve()).hex()
-            )
-            self._note["after"] = None if self._output.is_stream else self._output.ending()
-            self._note["unsent"] = False
+            self._note.output, self._note.unsent = None, False
+            if not self._output.is_stream:
+                self._note.output = os.fsencode(self._output.path.resolve()).hex()
+                self._note.after = self._output.ending()
         if dead_letters:
             with closing(Sink(self._store.folder / DEAD_LETTERS)) as sink:
-                self._note["dead_letters_after"] = sink.ending()
+                self._note.dead_letters_after = sink.ending()
         self._decisions, self._dead_letters = decisions, dead_letters
         self._save()
 
@@ -71,7 +82,7 @@ class Outbox:
 
     def confirm(self) -> None:
         """Record that all was delivered. The next `stage` does so too, so a busy run need not."""
-        if self._decisions and not self._note["unsent"]:
+        if self._decisions and not self._note.unsent:
             self._decisions = b""
         elif not self._unconfirmed:
             return
@@ -82,7 +93,7 @@ class Outbox:
         """Remove people from the dead letters and from the decisions that are kept in the folder."""
         rewrite_lines(self._store.folder / DEAD_LETTERS, mentions.redact_dead_letter)
         rewrite_lines(self._store.folder / UNCONFIRMED, mentions.drop_decision)
-        if self._note.get("unsent"):
+        if self._note.unsent:
             lines = self._decisions.splitlines(keepends=True)
             self._decisions = b"".join(map(mentions.drop_decision, lines))
             with self._store.writing():
@@ -91,10 +102,10 @@ class Outbox:
     def _recover(self) -> None:
         if self._dead_letters:
             with closing(Sink(self._store.folder / DEAD_LETTERS)) as sink:
-                present = sink.progress_of(self._dead_letters, self._note["dead_letters_after"])
+                present = sink.progress_of(self._dead_letters, self._note.dead_letters_after)
                 sink.append(self._dead_letters[present or 0 :])
             self._dead_letters = b""
-        unsent = self._note.get("unsent")
+        unsent = self._note.unsent
         in_doubt = bool(self._decisions) and not unsent and not self._finish_append()
         self._refuse_foreign_output()
         if in_doubt or (unsent and self._stale):
@@ -102,14 +113,14 @@ class Outbox:
         if self._stale or not unsent:
             self._decisions = b""
         with self._store.writing():
-            self.stage(self._decisions, b"", self._note.get("decided_at"))
+            self.stage(self._decisions, b"", self._note.decided_at)
         self.deliver()
 
     def _finish_append(self) -> bool:
         """Complete the interrupted write, in this run's output or else in the file that it was meant for."""
-        if self._note["output"] is None:
+        if self._note.output is None:
             return False
-        former = Path(os.fsdecode(bytes.fromhex(self._note["output"])))
+        former = Path(os.fsdecode(bytes.fromhex(self._note.output)))
         if self._output is not None and not self._output.is_stream:
             if former == self._output.path.resolve():
                 return self._finish_in(self._output)
@@ -121,7 +132,7 @@ class Outbox:
             return self._finish_in(sink)
 
     def _finish_in(self, sink: Sink) -> bool:
-        present = sink.progress_of(self._decisions, self._note["after"])
+        present = sink.progress_of(self._decisions, self._note.after)
         if present is None:
             return False
         end = len(self._decisions)
@@ -138,22 +149,22 @@ class Outbox:
         if self._output is None or self._output.is_stream:
             return
         ending = self._output.ending()
-        if ending[0] and ending not in map(tuple, self._note["endings"].values()):
+        if ending[0] and ending not in map(tuple, self._note.endings.values()):
             raise LiftstreamError(
                 f"{self._output.path} does not end as the state in {self._store.folder} left it, so going on "
                 "could repeat or garble decisions; use the matching --state, or name a new --output"
             )
 
     def _remember(self, sink: Sink) -> None:
-        endings, name = self._note["endings"], logs.printable(sink.path.resolve())
+        endings, name = self._note.endings, logs.printable(sink.path.resolve())
         endings.pop(name, None)
-        self._note["endings"] = dict([*endings.items(), (name, sink.ending())][-REMEMBERED_OUTPUTS:])
+        self._note.endings = dict([*endings.items(), (name, sink.ending())][-REMEMBERED_OUTPUTS:])
 
     def _hold_back_unsent(self, written: int) -> None:
         """The pipe broke. Lines that never entered it can be sent next time; others may have been read."""
         whole = self._decisions.rfind(b"\n", 0, written) + 1
         self._set_aside(self._decisions[:whole])
-        self._decisions, self._note["unsent"] = self._decisions[whole:], True
+        self._decisions, self._note.unsent = self._decisions[whole:], True
         with self._store.writing():
             self._save()
 
