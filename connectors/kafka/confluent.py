@@ -1,10 +1,12 @@
 """The Kafka interface on confluent-kafka."""
 
 import logging
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec
+from uuid import UUID
 
 from confluent_kafka import (
     Consumer,
@@ -12,13 +14,16 @@ from confluent_kafka import (
     KafkaError,
     KafkaException,
     Producer,
+    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec
 
-from connectors.kafka.deadline import within
+from connectors.kafka.deadline import Answer, within
 from connectors.kafka.interface import BrokerError, Connection, Fetched, Place, Record, RefusedError
 
+CLOSE_SECONDS = 5.0
+_Arguments = ParamSpec("_Arguments")
 _REFUSALS = {
     KafkaError._AUTHENTICATION,
     KafkaError._INVALID_ARG,
@@ -36,6 +41,30 @@ def _translated() -> Iterator[None]:
     except KafkaException as error:
         cause = error.args[0]
         raise (RefusedError if cause.code() in _REFUSALS else BrokerError)(cause.str()) from error
+
+
+def _bounded(
+    request: Callable[Concatenate["ConfluentClient", _Arguments], Answer],
+) -> Callable[Concatenate["ConfluentClient", _Arguments], Answer]:
+    """The library's own timeout gets the time to fire first, as its error names the cause."""
+
+    @wraps(request)
+    @_translated()
+    def call(client: "ConfluentClient", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Answer:
+        return within(2 * client._timeout, lambda: request(client, *args, **kwargs))
+
+    return call
+
+
+def _let_go(close: Callable[[], object]) -> None:
+    """Closing or freeing a handle waits for the library's threads, with no timeout."""
+    with suppress(BrokerError, KafkaException):
+        within(CLOSE_SECONDS, close)
+
+
+def _spelled(topic_id: Any) -> str:
+    halves = topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits()
+    return str(UUID(bytes=struct.pack(">qq", *halves)))
 
 
 def _listed(offsets: Mapping[Place, int]) -> list[Any]:
@@ -83,12 +112,17 @@ class ConfluentReader:
         (self._consumer.pause if paused else self._consumer.resume)([TopicPartition(*place)])
 
     def close(self) -> None:
-        self._consumer.close()
+        _let_go(self._consumer.close)
 
 
 class ConfluentWriter:
+    """Only `_producer` names the producer: a failed one that a traceback kept alive would go on fencing."""
+
     def __init__(self, producer: Any, timeout: float, group_metadata: object = None) -> None:
         self._producer, self._timeout, self._group_metadata = producer, timeout, group_metadata
+
+    def fence(self) -> None:
+        self._producer.init_transactions(self._timeout)
 
     @_translated()
     def write(
@@ -104,10 +138,9 @@ class ConfluentWriter:
         self, records: Mapping[Place, Sequence[Record]], offsets: Mapping[Place, int] | None
     ) -> None:
         self._producer.begin_transaction()
-        produce = self._producer.produce
         for (topic, partition), run in records.items():
             for key, value in run:
-                produce(topic, value, key, partition)
+                self._producer.produce(topic, value, key, partition)
         if offsets:
             self._producer.send_offsets_to_transaction(_listed(offsets), self._group_metadata, self._timeout)
         self._producer.commit_transaction(self._timeout)
@@ -124,7 +157,7 @@ class ConfluentWriter:
 
     def close(self) -> None:
         self._producer.purge(blocking=False)
-        del self._producer
+        _let_go(lambda: delattr(self, "_producer"))
 
 
 class ConfluentMember:
@@ -147,7 +180,7 @@ class ConfluentMember:
         return self._partitions
 
     def close(self) -> None:
-        self._consumer.close()
+        _let_go(self._consumer.close)
 
 
 class ConfluentClient:
@@ -155,7 +188,6 @@ class ConfluentClient:
         self._connection, self._timeout = connection, connection.timeout
         self._admin = self._open(AdminClient, {"error_cb": self._raise_refusal})
         self._onlookers: dict[str, Any] = {}
-        self._opening = threading.Lock()
 
     @staticmethod
     def _raise_refusal(error: Any) -> None:
@@ -179,6 +211,15 @@ class ConfluentClient:
     def _consumer(self, group: str, tuning: Mapping[str, object]) -> Any:
         return self._open(Consumer, {"group.id": group, "enable.auto.commit": False, **tuning})
 
+    @contextmanager
+    def _onlooker(self, group: str) -> Iterator[Any]:
+        """A consumer that never joins. It serves one thread at a time, and is dropped after an error."""
+        consumer = self._onlookers.pop(group, None)
+        if consumer is None:
+            consumer = self._consumer(group, {"isolation.level": "read_uncommitted"})
+        yield consumer
+        self._onlookers[group] = consumer
+
     def reader(self, starts: Mapping[Place, int]) -> ConfluentReader:
         tuning = {
             "isolation.level": "read_committed",
@@ -196,29 +237,31 @@ class ConfluentClient:
     def writer(self) -> ConfluentWriter:
         return ConfluentWriter(self._producer({}), self._timeout)
 
-    @_translated()
+    @_bounded
     def transactional_writer(self, name: str, group: str) -> ConfluentWriter:
-        producer = self._producer(
-            {
-                "transactional.id": name,
-                "transaction.timeout.ms": int(self._timeout * 1000),
-                "delivery.report.only.error": True,
-                # A transaction that starts while the previous one is being marked is refused at first.
-                "retry.backoff.ms": 2,
-            }
-        )
-        within(self._timeout, lambda: producer.init_transactions(self._timeout))
-        outsider = self._consumer(group, {})
-        group_metadata = outsider.consumer_group_metadata()
-        outsider.close()
-        return ConfluentWriter(producer, self._timeout, group_metadata)
+        tuning = {
+            "transactional.id": name,
+            "transaction.timeout.ms": int(self._timeout * 1000),
+            "delivery.report.only.error": True,
+            # A transaction that starts while the previous one is being marked is refused at first.
+            "retry.backoff.ms": 2,
+        }
+        with self._onlooker(group) as onlooker:
+            group_metadata = onlooker.consumer_group_metadata()
+        writer = ConfluentWriter(self._producer(tuning), self._timeout, group_metadata)
+        try:
+            writer.fence()
+        except KafkaException:
+            writer.close()
+            raise
+        return writer
 
     def member(self, group: str, topic: str) -> ConfluentMember:
         session_ms = int(self._connection.session_timeout * 1000)
         tuning = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": min(1000, session_ms // 4)}
         return ConfluentMember(self._consumer(group, tuning), topic)
 
-    @_translated()
+    @_bounded
     def partition_counts(self) -> dict[str, int]:
         try:
             topics = self._admin.list_topics(timeout=self._timeout).topics
@@ -226,16 +269,25 @@ class ConfluentClient:
             self._admin.poll(0)  # A refused login is reported only through the error callback.
         return {name: len(topic.partitions) for name, topic in topics.items()}
 
-    @_translated()
-    def create_topic(self, name: str, partitions: int, settings: Mapping[str, str]) -> None:
-        topic = NewTopic(name, partitions, config=dict(settings))
+    @_bounded
+    def broker_count(self) -> int:
+        return len(self._admin.list_topics(timeout=self._timeout).brokers)
+
+    @_bounded
+    def topic_ids(self, names: Iterable[str]) -> dict[str, str]:
+        found = self._admin.describe_topics(TopicCollection(list(names)), request_timeout=self._timeout)
+        return {name: _spelled(future.result().topic_id) for name, future in found.items()}
+
+    @_bounded
+    def create_topic(self, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
+        topic = NewTopic(name, partitions, replicas, config=dict(settings))
         try:
             self._admin.create_topics([topic], request_timeout=self._timeout)[name].result()
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise
 
-    @_translated()
+    @_bounded
     def topic_settings(self, name: str) -> dict[str, str]:
         resource = ConfigResource("topic", name)
         described = self._admin.describe_configs([resource], request_timeout=self._timeout)[resource]
@@ -246,7 +298,7 @@ class ConfluentClient:
         for topic in {place.topic for place in places}:
             self._admin.list_topics(topic, self._timeout)
 
-    @_translated()
+    @_bounded
     def _offsets(self, places: list[Place], which: Any) -> dict[Place, int]:
         self._find_leaders(places)
         found = self._admin.list_offsets(
@@ -262,19 +314,17 @@ class ConfluentClient:
     def end_offsets(self, places: Iterable[Place]) -> dict[Place, int]:
         return self._offsets(list(places), OffsetSpec.latest())
 
-    @_translated()
+    @_bounded
     def group_offsets(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
         # The admin client's call for this crashes the process if the group's coordinator is moving.
-        with self._opening:
-            if group not in self._onlookers:
-                self._onlookers[group] = self._consumer(group, {"isolation.level": "read_uncommitted"})
-        listed = self._onlookers[group].committed([TopicPartition(*place) for place in places], self._timeout)
+        with self._onlooker(group) as onlooker:
+            listed = onlooker.committed([TopicPartition(*place) for place in places], self._timeout)
         for at in listed:
             if at.error:
                 raise KafkaException(at.error)
         return {Place(at.topic, at.partition): at.offset for at in listed if at.offset >= 0}
 
-    @_translated()
+    @_bounded
     def delete_before(self, place: Place, offset: int) -> None:
         self._find_leaders([place])
         deleted = self._admin.delete_records(_listed({place: offset}), request_timeout=self._timeout)
@@ -282,6 +332,5 @@ class ConfluentClient:
             future.result()
 
     def close(self) -> None:
-        for consumer in self._onlookers.values():
-            consumer.close()
-        del self._admin
+        _let_go(self._onlookers.clear)
+        _let_go(lambda: delattr(self, "_admin"))

@@ -44,7 +44,10 @@ class Connection:
 
 
 class Reader(Protocol):
-    """Reads committed records from a fixed set of places, outside any group."""
+    """Reads committed records from a fixed set of places, outside any group.
+
+    After any error, close the reader: it may have passed records that it did not return.
+    """
 
     def poll(self, timeout: float, limit: int) -> dict[Place, Fetched]:
         """Return as soon as there are records, or with none after `timeout` seconds."""
@@ -98,8 +101,13 @@ class Client(Protocol):
 
     def partition_counts(self) -> dict[str, int]: ...
 
-    def create_topic(self, name: str, partitions: int, settings: Mapping[str, str]) -> None:
-        """Create it with the cluster's default replication, unless it exists."""
+    def broker_count(self) -> int: ...
+
+    def topic_ids(self, names: Iterable[str]) -> dict[str, str]:
+        """A topic that is deleted and created again gets another id. Both libraries spell ids alike."""
+
+    def create_topic(self, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
+        """Create it unless it exists."""
 
     def topic_settings(self, name: str) -> dict[str, str]: ...
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from traceback import walk_tb
 from typing import Any
+from uuid import UUID
 
 from kafka import (
     ConsumerRebalanceListener,
@@ -130,11 +131,14 @@ class KafkaPythonWriter:
 
     def _deliver(self, records: Mapping[Place, Sequence[Record]]) -> None:
         send = self._producer.send
-        deliveries = [
-            send(topic, value, key, None, partition)
-            for (topic, partition), run in records.items()
-            for key, value in run
-        ]
+        try:
+            deliveries = [
+                send(topic, value, key, None, partition)
+                for (topic, partition), run in records.items()
+                for key, value in run
+            ]
+        except ValueError as error:  # The topic has gained a partition that this producer has not heard of.
+            raise BrokerError(str(error)) from error
         self._producer.flush(self._timeout)
         for delivery in deliveries:
             if not delivery.succeeded():
@@ -271,15 +275,30 @@ class KafkaPythonClient:
         return {topic["name"]: len(topic["partitions"]) for topic in self._admin.describe_topics()}
 
     @_translated()
-    def create_topic(self, name: str, partitions: int, settings: Mapping[str, str]) -> None:
+    def broker_count(self) -> int:
+        return len(self._admin.describe_cluster()["brokers"])
+
+    @_translated()
+    def topic_ids(self, names: Iterable[str]) -> dict[str, str]:
+        topics = self._admin.describe_topics(list(names))
+        for topic in topics:
+            if topic["error_code"]:
+                raise errors.for_code(topic["error_code"])(topic["name"])
+        return {topic["name"]: str(topic.get("topic_id") or UUID(int=0)) for topic in topics}
+
+    @_translated()
+    def create_topic(self, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
+        topic = {"num_partitions": partitions, "replication_factor": replicas, "configs": dict(settings)}
         try:
-            self._admin.create_topics({name: {"num_partitions": partitions, "configs": dict(settings)}})
+            self._admin.create_topics({name: topic})
         except errors.TopicAlreadyExistsError:
             return
 
     @_translated()
     def topic_settings(self, name: str) -> dict[str, str]:
         described = self._admin.describe_configs([ConfigResource("TOPIC", name)], config_filter="all")
+        if not described["topic"][name]:  # The library drops the broker's error code.
+            raise BrokerError(f"topic {name} shows no settings: it is gone, or DescribeConfigs is denied")
         return {key: entry["value"] for key, entry in described["topic"][name].items()}
 
     @_translated()
@@ -295,6 +314,8 @@ class KafkaPythonClient:
 
     @_translated()
     def group_offsets(self, group: str, places: Iterable[Place]) -> dict[Place, int]:
+        # The library would go on asking the first coordinator that it found, even after a move.
+        self._admin._manager.cluster._coordinators.clear()
         found = self._admin.list_group_offsets({group: [TopicPartition(*place) for place in places]})[group]
         return {Place(*place): entry.offset for place, entry in found.items() if entry.offset >= 0}
 

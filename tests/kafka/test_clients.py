@@ -1,9 +1,10 @@
 """What the engine relies on, shown for both client libraries against Apache Kafka."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewPartitions
 
 from connectors.kafka.clients import connect
 from connectors.kafka.interface import EARLIEST, BrokerError, Connection, Place, RefusedError
@@ -15,7 +16,7 @@ from tests.support.waiting import wait_until
 
 @pytest.fixture
 def place(client, name):
-    client.create_topic(name, 2, {})
+    client.create_topic(name, 2, 1, {})
     wait_until(lambda: name in client.partition_counts())
     return Place(name, 1)
 
@@ -54,6 +55,45 @@ def test_reading_from_the_start_skips_deleted_records(client, place):
     client.delete_before(place, 3)
     assert client.first_offsets([place]) == {place: 3}
     assert values_in(client, place) == [b"3", b"4"]
+
+
+@pytest.mark.parametrize("codec", ["gzip", "lz4", "snappy", "zstd"])
+def test_compressed_records_are_read(broker, client, place, codec):
+    producer = Producer({"bootstrap.servers": broker.servers, "compression.type": codec})
+    producer.produce(place.topic, b"compressible " * 100, partition=place.partition)
+    producer.flush(20)
+    assert values_in(client, place) == [b"compressible " * 100]
+
+
+def test_a_record_over_its_topics_limit_fails_its_transaction(client, name):
+    client.create_topic(name, 1, 1, {"max.message.bytes": "1000"})
+    wait_until(lambda: name in client.partition_counts())
+    with closing(client.transactional_writer(name, name)) as writer, pytest.raises(BrokerError):
+        writer.write({Place(name, 0): [(None, bytes(2000))]}, {Place(name, 0): 1})
+
+
+def test_a_partition_newer_than_its_writer_costs_at_most_a_new_writer(broker, client, place, name):
+    admin, added = AdminClient({"bootstrap.servers": broker.servers}), Place(name, 2)
+    with closing(client.writer()) as writer:
+        writer.write({place: [(None, b"old")]})
+        admin.create_partitions([NewPartitions(name, 3)])[name].result()
+        wait_until(lambda: client.partition_counts()[name] == 3)
+        with suppress(BrokerError):
+            writer.write({added: [(None, b"new")]})
+    with closing(client.writer()) as writer:
+        writer.write({added: [(None, b"again")]})
+    assert values_in(client, added)[-1] == b"again"
+
+
+def test_the_settings_of_an_unknown_topic_are_an_error(client, name):
+    with pytest.raises(BrokerError):
+        client.topic_settings(name)
+
+
+@pytest.mark.parametrize("library", ["kafka-python"])
+def test_a_change_of_library_is_not_taken_for_a_change_of_topic(broker, client, place, name):
+    with closing(connect("confluent-kafka", Connection(broker.servers))) as other:
+        assert other.topic_ids([name]) == client.topic_ids([name])
 
 
 def test_members_share_the_partitions_and_a_leaver_hands_its_own_over(client, place, name):
@@ -96,7 +136,7 @@ def test_an_unknown_setting_is_refused_by_name(broker, library):
 
 def test_keys_are_placed_as_a_java_compatible_producer_places_them(broker, name):
     with closing(connect("kafka-python", Connection(broker.servers))) as client:
-        client.create_topic(name, 7, {})
+        client.create_topic(name, 7, 1, {})
     producer = Producer({"bootstrap.servers": broker.servers, "partitioner": "murmur2_random"})
     placed = {}
 

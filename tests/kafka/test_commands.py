@@ -36,7 +36,7 @@ def test_topics_creates_what_is_missing_and_refuses_a_state_topic_that_would_exp
     assert command(site, "topics").exit_code == command(site, "topics", "--check").exit_code == 0
     assert site.client.partition_counts()[f"{site.name}.new.state"] == 2
 
-    site.client.create_topic(f"{site.name}.careless.state", 2, {})
+    site.client.create_topic(f"{site.name}.careless.state", 2, 1, {})
     site.configure(kafka=kafka | {"group": f"{site.name}.careless"})
     wait_until(lambda: "which would lose state" in command(site, "topics", "--check").stderr)
 

@@ -4,13 +4,18 @@ import itertools
 import math
 from contextlib import closing
 
+import orjson
 import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewPartitions
 
+from connectors.kafka.interface import BrokerError, Place
+from connectors.kafka.kafka_python import KafkaPythonReader
 from engine import Engine
 from engine.errors import LiftstreamError, StateError
 from engine.runtime.kafka import chunks, exchange, intake, journal, shard, worker
+from engine.runtime.kafka.board import Board
+from engine.runtime.kafka.cluster import open_cluster
 from engine.runtime.kafka.history import read_range
 from tests.kafka.shop import START, orders_for, outcome, trigger, visits
 from tests.support.waiting import wait_until
@@ -116,6 +121,17 @@ def test_events_on_the_wrong_partition_reach_their_customer(new_site, start, ope
     assert operate(site).restore().learner.experience.rows()["orders"].tolist() == [1] * 40
 
 
+@pytest.mark.parametrize("library", ["kafka-python"])
+def test_a_stray_event_that_cannot_be_sent_on_is_set_aside_and_blocks_nothing(new_site, start):
+    site, (deep, large, plain) = new_site(partitions=2), (trigger(f"t{n}", "c0", n) for n in range(3))
+    nested = orjson.dumps(deep)[:-1] + b', "basket": ' + b"[" * 300 + b"]" * 300 + b"}"
+    site.send([nested, large | {"note": "x" * 950_000}, plain], partition=1 - site.home("c0"))
+    owner = start(site)
+    owner.until(lambda: owner.metric("decisions_total"))
+    assert [letter["offset"] for letter in site.read("dead-letters")] == [0, 1]
+    assert [decision["trigger_id"] for decision in site.read("decisions")] == ["t2"]
+
+
 def test_a_silent_topic_or_a_blocked_partition_holds_windows_open_but_a_quiet_partition_does_not(
     broker, new_site, start, operate
 ):
@@ -202,6 +218,79 @@ def test_a_deleted_state_topic_is_refused_too(broker, new_site, start):
     wait_until(lambda: state not in site.client.partition_counts())
     with pytest.raises(StateError, match="would decide them again"):
         start(site).until(lambda: False)
+
+
+@pytest.mark.parametrize("library", ["kafka-python"])
+def test_a_state_topic_that_lacks_its_latest_steps_is_refused_too(new_site, start):
+    site = new_site()
+    (state,), (first, second) = site.places("state"), visits(2)
+    with closing(start(site)) as owner, closing(site.client.writer()) as writer:
+        site.send([first])
+        owner.until(site.drained)
+        backup = [(key, value) for _, key, value in site.records("state")]
+        site.send([second])
+        owner.until(site.drained)
+        site.client.delete_before(state, site.client.end_offsets([state])[state] - 1)
+        writer.write({state: backup})
+    with pytest.raises(StateError, match=r"up to offset 2, but .* only up to 1"):
+        start(site).until(lambda: False)
+
+
+@pytest.mark.parametrize(("library", "running"), [("confluent-kafka", True), ("kafka-python", False)])
+def test_a_recreated_input_is_read_from_its_start_and_its_events_are_new(
+    broker, new_site, start, monkeypatch, running
+):
+    monkeypatch.setattr(exchange, "INSPECTION_SECONDS", 0.1)
+    mapping = {"fields": {"customer_id": "card", "time": "at"}, "unnamed": {"type": "trigger"}}
+    site = new_site({"mapping": mapping})
+    topic, owner = f"{site.name}.events", start(site)
+
+    def send(numbers):
+        events = [{"card": f"c{n}", "at": START + n} for n in numbers]
+        with closing(site.client.writer()) as writer:
+            writer.write({Place(topic, 0): [(None, orjson.dumps(event)) for event in events]})
+
+    send(range(3))
+    owner.until(site.drained)
+    if not running:
+        owner.close()
+    admin = AdminClient({"bootstrap.servers": broker.servers})
+    admin.delete_topics([topic])[topic].result()
+    wait_until(lambda: topic not in site.client.partition_counts())
+    site.client.create_topic(topic, 1, 1, {})
+    wait_until(lambda: topic in site.client.partition_counts())
+    send(range(3, 8))
+    owner = owner if running else start(site)
+    owner.until(lambda: len(site.records("decisions")) >= 8 and site.drained())
+    assert sorted(key for _, key, _ in site.records("decisions")) == [b"c%d" % n for n in range(8)]
+
+
+def test_topics_get_three_replicas_where_there_are_brokers_for_them(new_site, monkeypatch):
+    site = new_site()
+    site.configure(kafka=site.config.source["kafka"] | {"group": f"{site.name}.wide"})
+    monkeypatch.setattr(type(site.client), "broker_count", lambda client: 5)
+    with pytest.raises(LiftstreamError, match="factor of 3"), open_cluster(site.config) as cluster:
+        cluster.prepare()
+
+
+@pytest.mark.parametrize("library", ["kafka-python"])
+def test_a_post_is_not_lost_with_the_poll_that_failed(new_site, parts, monkeypatch):
+    site = new_site()
+    board = parts.enter_context(closing(Board(site.cluster, site.cluster.control)))
+    board.post({"pinned": b"1"})
+    board.catch_up()
+    board.post({"paused": b"true"})
+    poll = KafkaPythonReader.poll
+
+    def failing(reader, timeout, limit):
+        wait_until(lambda: poll(reader, timeout, limit), pause=0)
+        raise BrokerError("an error came after these records")
+
+    with monkeypatch.context() as patch, pytest.raises(BrokerError):
+        patch.setattr(KafkaPythonReader, "poll", failing)
+        board.catch_up()
+    board.catch_up()
+    assert board.values == {"pinned": b"1", "paused": b"true"}
 
 
 def test_partitions_added_to_an_input_stop_the_worker(broker, new_site, start, monkeypatch):

@@ -1,9 +1,9 @@
 """A compacted topic used as a notice board: the latest value under each name, seen by every worker."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
-from connectors.kafka.interface import EARLIEST, BrokerError, Fetched, Place, Record, Writer
+from connectors.kafka.interface import EARLIEST, BrokerError, Fetched, Place, Reader, Record, Writer
 from engine.runtime.kafka.chunks import Assembler, read_until, split, tombstones
 from engine.runtime.kafka.cluster import Cluster
 
@@ -17,7 +17,8 @@ class Board:
     def __init__(self, cluster: Cluster, place: Place) -> None:
         self.values: Mapping[str, bytes] = {}
         self._cluster, self._place = cluster, place
-        self._reader = cluster.client.reader({place: EARLIEST})
+        self._reader: Reader | None = None
+        self._next_offset = EARLIEST
         self._assembler = Assembler(place)
         self._writer: Writer | None = None
         self._writing = threading.Lock()
@@ -25,11 +26,11 @@ class Board:
     def catch_up(self) -> None:
         """Read everything posted before this call."""
         end = self._cluster.client.end_offsets([self._place])[self._place]
-        self._take(read_until(self._reader, self._place, end, self._cluster.settings.timeout))
+        self._read(lambda reader: read_until(reader, self._place, end, self._cluster.settings.timeout))
 
     def refresh(self) -> None:
         """Read what has arrived, without waiting."""
-        self._take(self._reader.poll(0.0, 1000).values())
+        self._read(lambda reader: reader.poll(0.0, 1000).values())
 
     def post(self, values: Mapping[str, bytes], remove: Iterable[str] = ()) -> None:
         """Write the values in their order, then delete the names in `remove`."""
@@ -45,9 +46,18 @@ class Board:
                 raise
 
     def close(self) -> None:
-        self._reader.close()
-        if self._writer:
-            self._writer.close()
+        for link in (self._reader, self._writer):
+            if link:
+                link.close()
+
+    def _read(self, fetch: Callable[[Reader], Iterable[Fetched]]) -> None:
+        self._reader = self._reader or self._cluster.client.reader({self._place: self._next_offset})
+        try:
+            self._take(fetch(self._reader))
+        except BrokerError:
+            self._reader.close()
+            self._reader = None
+            raise
 
     def _take(self, runs: Iterable[Fetched]) -> None:
         for fetched in runs:
@@ -57,4 +67,4 @@ class Board:
                     values.pop(value.name, None)
                 else:
                     values[value.name] = value.data
-            self.values = values
+            self.values, self._next_offset = values, fetched.offsets[-1] + 1

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 from connectors.kafka.clients import connect
@@ -16,6 +16,9 @@ KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1
 COMPACTED = {"cleanup.policy": "compact"}
 # Kafka compacts and deletes only closed segments, so short ones bound both disk and start-up time.
 SHORT_SEGMENTS = {"segment.ms": "600000", "segment.bytes": str(64 << 20)}
+# Kafka's own default is one replica, however many brokers there are.
+REPLICAS = 3
+ON_A_MAJORITY = {"min.insync.replicas": "2"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,10 @@ class Cluster:
         self.inbox_topic = f"{settings.group}.inbox"
         self.control = Place(f"{settings.group}.control", 0)
         self.statistics = Place(f"{settings.group}.statistics", 0)
+        self.consumed = [*settings.input_topics, self.inbox_topic]
         self.existing: dict[str, int] = {}
+        self.topic_ids: dict[str, str] = {}
+        """Of the consumed topics. It is replaced and never changed."""
 
     @property
     def count(self) -> int:
@@ -66,7 +72,9 @@ class Cluster:
 
     def inspect(self) -> list[Topic]:
         """Refuse topics that would lose state or misplace customers, and return those that are missing."""
-        self.existing = self.client.partition_counts()
+        # A broker that is starting may leave out a topic, or its partitions, while the loop relies on them.
+        counts = self.client.partition_counts()
+        self.existing = self.existing | {name: count for name, count in counts.items() if count}
         if self.settings.partitions not in (None, self.count):
             raise ConfigError(
                 f"kafka.partitions = {self.settings.partitions}, but the topics have {self.count}; "
@@ -75,19 +83,28 @@ class Cluster:
         for topic in self.topics():
             if topic.name in self.existing:
                 self._check(topic)
-        return [topic for topic in self.topics() if topic.name not in self.existing]
+        if missing := [topic for topic in self.topics() if topic.name not in self.existing]:
+            return missing
+        self.topic_ids = self.client.topic_ids(self.consumed)
+        return []
 
     def prepare(self) -> list[Topic]:
         """Create the missing topics and return them."""
-        missing = self.inspect()
+        if not (missing := self.inspect()):
+            return []
+        replicas = min(REPLICAS, self.client.broker_count())
+        durable = ON_A_MAJORITY if replicas == REPLICAS else {}
         for topic in missing:
             settings = topic.settings and topic.settings | SHORT_SEGMENTS
-            self.client.create_topic(topic.name, topic.partitions or self.count, settings)
+            self.client.create_topic(topic.name, topic.partitions or self.count, replicas, settings | durable)
         deadline = time.monotonic() + self.settings.timeout
-        while missing and self.inspect():
-            if time.monotonic() > deadline:
-                raise BrokerError("the new topics did not appear")
+        while time.monotonic() < deadline:
+            with suppress(BrokerError):  # Each broker hears of a new topic in its own time.
+                if not self.inspect():
+                    return missing
             time.sleep(0.1)
+        if self.inspect():
+            raise BrokerError("the new topics did not appear")
         return missing
 
     def _check(self, topic: Topic) -> None:

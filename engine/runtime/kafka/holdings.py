@@ -3,7 +3,7 @@
 import time
 from concurrent.futures import Executor, Future
 
-from connectors.kafka.interface import BrokerError, Place
+from connectors.kafka.interface import BrokerError
 from engine.core.learner import Learner
 from engine.core.schema import Schema
 from engine.runtime import logs
@@ -43,8 +43,9 @@ class Holdings:
             self._assigned = assigned
             self._monitor.rebalances.inc()
             logs.info("partitions_assigned", partitions=sorted(assigned))
-        for index in self.shards.keys() - assigned:
-            self.shards.pop(index).close()
+        for index, shard in list(self.shards.items()):
+            if index not in assigned or shard.journal.topic_ids != self._cluster.topic_ids:
+                self.shards.pop(index).close()
         for index in assigned - self.shards.keys() - self._opening.keys():
             if time.monotonic() >= self._retry_at.get(index, 0.0):
                 self._opening[index] = self._pool.submit(self._open, index)
@@ -89,8 +90,7 @@ class Holdings:
 
     def _settle_offsets(self, journal: Journal) -> None:
         """Start each place at a record that exists, and say so where that is not the next one due."""
-        topics = [*self._cluster.settings.input_topics, self._cluster.inbox_topic]
-        places = [Place(topic, journal.index) for topic in topics]
+        places = journal.consumed
         firsts, ends = self._cluster.client.first_offsets(places), self._cluster.client.end_offsets(places)
         for place in places:
             due = journal.offsets.get(place.topic, firsts[place])

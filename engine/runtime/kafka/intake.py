@@ -1,6 +1,7 @@
 """Records that have been read and not yet decided on. Several topics are merged by event time."""
 
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -15,9 +16,9 @@ BATCH_RECORDS = 10_000
 PATIENCE_SECONDS = 5.0
 
 
-def record_name(place: Place, offset: int) -> str:
-    """Names a record for good. An event with no id of its own gets this."""
-    return f"{place.topic}:{place.partition}:{offset}"
+def record_name(place: Place, offset: int, value: bytes) -> str:
+    """Names a record for good, though a recreated topic repeats offsets. An event with no id gets this."""
+    return f"{place.topic}:{place.partition}:{offset}:{zlib.crc32(value):08x}"
 
 
 class Taken(NamedTuple):
@@ -69,7 +70,7 @@ class Intake:
                 queue.goal = reader.known_end(queue.place)
             if run := fetched.get(queue.place):
                 readings = [
-                    read_record(value, self._mapping, record_name(queue.place, offset))
+                    read_record(value, self._mapping, record_name(queue.place, offset, value))
                     for offset, value in zip(run.offsets, run.values, strict=True)
                 ]
                 queue.records += zip(run.offsets, run.values, readings, strict=True)
@@ -87,7 +88,9 @@ class Intake:
 
     def _all_of(self, run: Fetched) -> Taken:
         (place,) = self.places
-        parsed = parse_records(run.values, self._mapping, lambda at: record_name(place, run.offsets[at]))
+        parsed = parse_records(
+            run.values, self._mapping, lambda at: record_name(place, run.offsets[at], run.values[at])
+        )
         return Taken([0] * len(run.offsets), run.offsets, run.values, parsed)
 
     def _pop(self, order: list[int]) -> Taken:

@@ -19,6 +19,7 @@ from typing import Any
 
 from connectors.kafka.interface import EARLIEST, Place, Record
 from engine.errors import StateError
+from engine.runtime import logs
 from engine.runtime.jobs import read_parts, write_parts
 from engine.runtime.kafka.chunks import CHUNK_BYTES, Assembler, read_until, split
 from engine.runtime.kafka.cluster import Cluster
@@ -104,25 +105,31 @@ class Journal:
         self._place = Place(cluster.state_topic, index)
         group = cluster.settings.group
         self._writer = cluster.client.transactional_writer(f"{group}.{index}", group)
+        self.consumed = [Place(topic, index) for topic in cluster.consumed]
+        self.topic_ids = cluster.topic_ids
         self.offsets: dict[str, int] = {}
+        self._former_ids: dict[str, str] = {}
+        self._group_offsets: dict[Place, int] = {}
         self._sequence = self.snapshot_bytes = self._step_bytes = 0
         self._unwritten: _Unwritten | None = None
 
     def restore(self) -> Saved | None:
+        # Read first, so that a later owner's commits cannot put them ahead of the state that is read.
+        self._group_offsets = self._client.group_offsets(self._cluster.settings.group, self.consumed)
         saved = read_saved(self._cluster, self.index)
         if saved is not None:
             self.offsets, self._sequence = saved.last.header["offsets"], saved.last.header["sequence"]
             self.snapshot_bytes = _weight(saved.snapshot.parts)
             self._step_bytes = sum(_weight(step.parts) for step in saved.steps)
-            return saved
-        group = self._cluster.settings.group
-        inputs = [Place(topic, self.index) for topic in self._cluster.settings.input_topics]
-        if self._client.group_offsets(group, inputs):
-            raise StateError(
-                f"the group {group} has read events, but {self._place.topic} holds no state: starting would "
-                "decide them again and repeat sends; restore the topic"
-            )
-        return None
+            self._former_ids = saved.last.header["topic_ids"]
+        for place in self.consumed:
+            if self._former_ids.get(place.topic) not in (None, self.topic_ids[place.topic]):
+                # An offset means nothing in another topic of the same name. Copied events are known by id.
+                logs.warning("input_topic_replaced", **place._asdict())
+                self.offsets.pop(place.topic, None)
+            else:
+                self._refuse_if_behind(place)
+        return saved
 
     @property
     def saving(self) -> bool:
@@ -139,12 +146,10 @@ class Journal:
         records: Mapping[Place, Sequence[Record]],
         offsets: Mapping[str, int],
     ) -> None:
-        moved = {
-            Place(topic, self.index): offset
-            for topic, offset in offsets.items()
-            if offset != self.offsets.get(topic)
-        }
         self.offsets = {**self.offsets, **offsets}
+        reached = {place: self.offsets.get(place.topic, 0) for place in self.consumed}
+        moved = {place: at for place, at in reached.items() if at != self._group_offsets.get(place, 0)}
+        self._group_offsets = reached
         self._sequence += 1
         self._step_bytes += _weight([block])
         # A snapshot goes out faster than steps do, so it ends before the next is due.
@@ -169,6 +174,17 @@ class Journal:
     def close(self) -> None:
         self._writer.close()
 
+    def _refuse_if_behind(self, place: Place) -> None:
+        """The group's offsets commit with the steps, so they tell if the topic has lost its latest ones."""
+        read, recorded = self._group_offsets.get(place, 0), self.offsets.get(place.topic, 0)
+        if read > recorded:
+            raise StateError(
+                f"the group {self._cluster.settings.group} has read {place.topic} partition {self.index} up "
+                f"to offset {read}, but {self._place.topic} knows events only up to {recorded}: starting "
+                "would decide them again and repeat sends; restore the topic or, if the group's offsets were "
+                "moved by hand, reset them to the earliest"
+            )
+
     def _write(
         self,
         step: list[Record],
@@ -178,7 +194,6 @@ class Journal:
     ) -> None:
         chunks = [*islice(self._unwritten.chunks, room)] if self._unwritten else []
         if step or chunks:
-            # The journal's offsets are the ones resumed from. The group's are there for lag monitors.
             self._writer.write({**records, self._place: step + chunks}, moved)
         if self._unwritten and len(chunks) < room:
             for place, offset in self._unwritten.replaces.items():
@@ -188,7 +203,8 @@ class Journal:
 
     def _chunks(self, name: str, header: dict[str, Any], parts: list[bytes]) -> Iterator[Record]:
         packed = io.BytesIO()
-        write_parts(packed, {**header, "sequence": self._sequence, "offsets": self.offsets}, *parts)
+        reached = {"offsets": self.offsets, "topic_ids": self._former_ids | self.topic_ids}
+        write_parts(packed, {**header, "sequence": self._sequence, **reached}, *parts)
         return split(name, packed.getvalue())
 
 

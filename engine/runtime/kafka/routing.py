@@ -9,6 +9,7 @@ import orjson
 
 from connectors.kafka.interface import Fetched, Place, Record
 from engine.core.events import id_text
+from engine.runtime.kafka.chunks import CHUNK_BYTES
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.intake import Taken
 from engine.runtime.kafka.placement import homes
@@ -29,6 +30,15 @@ class Routed:
         self.events.append(event)
         self.inputs.append(source)
         self.origins.append(-1)
+
+
+def _portable(event: object) -> bytes | None:
+    """None for an event that no transaction could carry, and that would block its partition for good."""
+    try:
+        value = orjson.dumps(event)
+    except orjson.JSONEncodeError:  # orjson reads deeper nesting than it writes.
+        return None
+    return value if len(value) <= CHUNK_BYTES else None
 
 
 class Router:
@@ -53,7 +63,11 @@ class Router:
         if strays := self._strays(events):
             for at, home in strays.items():
                 topic = self.places[taken.sources[origins[at]]].topic
-                routed.forwarded[self._cluster.inbox(home)].append((topic.encode(), orjson.dumps(events[at])))
+                if value := _portable(events[at]):
+                    routed.forwarded[self._cluster.inbox(home)].append((topic.encode(), value))
+                else:
+                    reason = "on the wrong partition, and too large or deeply nested to be sent on"
+                    routed.rejected.append((origins[at], reason))
             events = [event for at, event in enumerate(events) if at not in strays]
             origins = [origin for at, origin in enumerate(origins) if at not in strays]
         routed.events += events
