@@ -25,6 +25,6 @@ def demo(
     print(STORY, end="\n\n", flush=True)
     with progress_bar("Opening the shop") as progress, tuned_for_batches():
         page = run_demo(World(replace(SHOP, customers=customers), seed), progress)
-    print_page(page)
     page.write(html)
+    print_page(page)
     typer.echo(f"Wrote {html}", err=True)

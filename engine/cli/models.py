@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from engine.cli.options import AsJson, OptionalConfigPath, StatePath, open_deployment
-from engine.cli.status import moment, show
+from engine.cli.printing import moment, print_figures
 from engine.errors import LiftstreamError
 from engine.runtime.logs import printable
 
@@ -38,7 +38,7 @@ def models(
             history = deployment.models()
     if as_json:
         records = [record.summary() for record in history.records]
-        show({"serving": history.wanted, "pinned": history.pinned, "models": records}, as_json)
+        print_figures({"serving": history.wanted, "pinned": history.pinned, "models": records}, as_json)
     else:
         _list(history)
 

@@ -7,7 +7,7 @@ import typer
 
 from engine.cli import table_options as tables
 from engine.cli.options import AsJson, OptionalConfigPath, StatePath, open_deployment
-from engine.cli.status import show
+from engine.cli.printing import print_figures
 from engine.errors import LiftstreamError
 from engine.runtime import logs
 
@@ -48,12 +48,11 @@ def refine(
     if record.result == "failed":
         raise LiftstreamError(f"nothing was changed: {record.verdict['reason']}")
     if as_json:
-        show(record.summary(), as_json)
+        print_figures(record.summary(), as_json)
         return
     figures = {name: value for name, value in record.verdict.items() if name != "promoted"}
-    show(
-        {"version": record.version, "result": record.result, "reason": figures["reason"], **figures}, as_json
-    )
+    heading = {"version": record.version, "result": record.result, "reason": figures["reason"]}
+    print_figures(heading | figures, as_json)
     if record.result == "promoted" and pinned is not None:
         print(f"Version {pinned} is pinned, and serves until `liftstream models --unpin`.")
 

@@ -11,8 +11,6 @@ from engine.core.config import Config
 from engine.core.schema import GROUPS
 from engine.models.arrays import Array, compiled_in_place
 
-__all__ = ["GROUPS", "MOMENTS", "Tally", "merge_tallies"]
-
 MOMENTS = ("customers", "profit", "profit_squared", "prior", "prior_squared", "product", "contacts", "cost")
 CUSTOMERS, PROFIT, PROFIT_SQUARED, PRIOR, PRIOR_SQUARED, PRODUCT, CONTACTS, COST = range(len(MOMENTS))
 MOST_SEGMENTS = 24
