@@ -26,8 +26,8 @@ from engine.core.features import CLEARED
 from engine.core.key_table import find, put
 from engine.core.remember import catch_up, happen, wait
 from engine.core.rules import Caps, Channels, mask_capped, note_send
-from engine.core.schema import BUSINESS_AS_USUAL, ENGINE, HOLDOUT, Reason
-from engine.core.tally import credit, enrol
+from engine.core.schema import ENGINE, HOLDOUT, Reason
+from engine.core.tally import credit, enrol, group_of
 from engine.models.arrays import Array, compiled_in_place
 from engine.models.history import DECISION, PURCHASE, REFUND, History
 
@@ -190,12 +190,7 @@ def _gather(terms: Terms, state: State, event: Any, given: Array, triggers: Trig
     for place in range(len(history)):
         x[len(given) + place] = history[place]
     triggers.zone[trigger] = event["zone"] or customer["zone"]
-    # Separate bits of the key place a customer, so that raising the ramp moves nobody out of the holdout.
-    group = ENGINE
-    if (event["customer"] >> np.uint64(33)) / 2.0**31 < settings["holdout"]:
-        group = HOLDOUT
-    elif (event["customer"] >> np.uint64(2) & np.uint64(2**31 - 1)) / 2.0**31 >= settings["ramp"]:
-        group = BUSINESS_AS_USUAL
+    group = group_of(event["customer"], settings["holdout"], settings["ramp"])
     triggers.group[trigger] = group
     if customer["phase"] != len(state.sums):
         # Orders that were read early, but placed after this trigger, belong to the account that it opens.

@@ -38,7 +38,7 @@ class Partition:
         self.ledger = Ledger(schema, tree.get("ledger"))
         self.budgets = Budgets(schema, count, tree.get("budgets"))
         self.books = Books(**tree.get("books", {}))
-        self.books.enter_phase(config, self.watermark)
+        self.books.enter_phase(config, self.watermark, self.customers.table.customers[: len(self.customers)])
         self.zones: list[str] = [config.timezone, *tree.get("zones", [])]
         self.labels: dict[float, str] = dict(tree.get("labels", []))
         self._terms = _terms(schema)

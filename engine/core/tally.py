@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from engine.core.config import Config
-from engine.core.schema import GROUPS
+from engine.core.schema import BUSINESS_AS_USUAL, ENGINE, GROUPS, HOLDOUT
 from engine.models.arrays import Array, compiled_in_place
 
 MOMENTS = ("customers", "profit", "profit_squared", "prior", "prior_squared", "product", "contacts", "cost")
@@ -35,12 +35,14 @@ class Books:
     sums: Array = field(default_factory=lambda: np.zeros((0, len(GROUPS), MOST_SEGMENTS, len(MOMENTS))))
     codes: Array = field(default_factory=lambda: np.full(MOST_SEGMENTS, np.nan, np.float32))
 
-    def enter_phase(self, config: Config, time: float) -> None:
+    def enter_phase(self, config: Config, time: float, customers: Array) -> None:
         settings = (config.holdout.share, config.rollout.ramp, config.rollout.shadow)
         if not self.phases or settings != _settings(self.phases[-1]):
             started = time if np.isfinite(time) else None
             self.phases.append({**dict(zip(_SETTINGS, settings, strict=True)), "started": started})
             self.sums = np.concatenate([self.sums, np.zeros((1, *self.sums.shape[1:]))])
+            if len(customers):
+                _carry_over(self.sums, self.codes, customers, config.holdout.share, config.rollout.ramp)
 
     def tally(self, labels: dict[float, str]) -> Tally:
         names = [labels.get(code, OTHER) for code in self.codes.tolist()]
@@ -66,6 +68,24 @@ def merge_tallies(tallies: Sequence[Tally]) -> Tally:
 
 def _settings(phase: dict[str, Any]) -> tuple[Any, ...]:
     return tuple(phase[name] for name in _SETTINGS)
+
+
+@compiled_in_place
+def group_of(key: np.uint64, holdout: float, ramp: float) -> int:
+    """Separate bits of the key place a customer, so that raising the ramp moves nobody out of the holdout."""
+    if (key >> np.uint64(33)) / 2.0**31 < holdout:
+        return HOLDOUT
+    return BUSINESS_AS_USUAL if (key >> np.uint64(2) & np.uint64(2**31 - 1)) / 2.0**31 >= ramp else ENGINE
+
+
+@compiled_in_place
+def _carry_over(sums: Array, codes: Array, customers: Array, holdout: float, ramp: float) -> None:
+    """Waiting for each customer's next trigger would hide those whom the engine has driven away."""
+    for slot in range(len(customers)):
+        customer = customers[slot]
+        if customer["touched"]:
+            group = group_of(customer["key"], holdout, ramp)
+            enrol(sums, codes, customer, group, codes[customer["segment"]], customer["enrolled"])
 
 
 @compiled_in_place
