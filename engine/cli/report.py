@@ -64,13 +64,16 @@ def power(
 def show(
     results: dict[str, Any], layout: Callable[[dict[str, Any]], Page], as_json: bool, html: Path | None = None
 ) -> None:
-    """Print the results before writing the page, so that a bad path does not cost a long run."""
+    """A closed pipe does not cost the page, and a bad path does not cost the printed results."""
     from engine.evaluate.pages.terminal import print_page
 
-    if as_json:
-        print(orjson.dumps(results, option=orjson.OPT_INDENT_2).decode())
-    else:
-        print_page(layout(results))
+    try:
+        if html:
+            layout(results).write(html)
+    finally:
+        if as_json:
+            print(orjson.dumps(results, option=orjson.OPT_INDENT_2).decode())
+        else:
+            print_page(layout(results))
     if html:
-        layout(results).write(html)
         typer.echo(f"Wrote {html}", err=True)

@@ -235,6 +235,11 @@ def test_command_prints_what_python_gives_and_writes_the_page(saved):
     assert "The engine gains" in page.read_text()
 
 
+def test_page_that_cannot_be_written_does_not_cost_the_results(saved):
+    ended = backtest(saved, *OPTIONS, "--randomized", "--quick", "--html", saved / "page.html")
+    assert ended.exit_code == 1 and "cannot write" in ended.stderr and "Gain of each policy" in ended.stdout
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -60,7 +60,7 @@ def test_action_that_some_customers_could_never_get_is_found_from_propensities_a
 def test_rows_that_could_never_get_the_control_are_refused():
     rows = WORLD.rows_of(3)
     rows["probabilities"], rows["propensity"][:6000] = np.nan, 0.5
-    with pytest.raises(LogError, match=r"no overlap.*never have got the control"):
+    with pytest.raises(LogError, match=r"no overlap.*no control rows like them"):
         score_rows(rows[(rows["action"] > 0) | (np.arange(len(rows)) >= 6000)])
 
 

@@ -126,6 +126,11 @@ def test_feature_of_dates_counts_seconds_however_it_is_spelled(tmp_path, spellin
         assert sorted(read(source)[1]["x2"]) == [march(day) for day in (1, 2, 3, 14)]
 
 
+def test_feature_of_durations_counts_seconds():
+    frame = pl.read_csv(CLEAN.encode()).with_columns(spend=pl.duration(minutes="bought"))
+    assert [row[2] for row in typed(frame)] == [0, 0, 60, 60]
+
+
 def test_dates_as_bare_numbers_are_read_by_the_spelling_given():
     frame = pl.read_csv(CLEAN.replace("2026-03-", "202603").encode())
     assert typed(frame, time_format="%Y%m%d") == EXPECTED

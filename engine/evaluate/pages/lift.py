@@ -9,7 +9,7 @@ from engine.evaluate.pages.page import Bar, Bars, Grid, Page, Section
 _NAMES = {"engine": "Engine", "holdout": "Holdout", "business_as_usual": "Business as usual"}
 _NOTES = (
     "Profit is order value times margin, less the cost of the engine's actions. Each order counts once. "
-    "What business as usual spends is not known here, and is not subtracted from it.",
+    "What business as usual spends is subtracted only where the engine is told of its messages.",
     "Intervals are 95% confidence sequences, narrowed by each customer's earlier spend: "
     "they may be read as often as you like.",
 )

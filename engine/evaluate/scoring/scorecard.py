@@ -100,10 +100,11 @@ class _Scorecard:
     def results(self) -> dict[str, Any]:
         log, method = self._log, self._method
         if gap := self._effects[0].weight_gap:
-            cause = f"no overlap: about {-gap:.0%} of rows could never have got the control, or " * (gap < 0)
+            lacking = f"no overlap: about {-gap:.0%} of rows have no control rows like them, or "
             raise LogError(
-                f"{cause}the propensities are wrong: the control's weights average {1 + gap:.2f}, not 1. "
-                "Give the chance of each row's own action, which for a control row is that of no contact"
+                f"{lacking if gap < 0 else ''}the propensities are wrong: the control's weights average "
+                f"{1 + gap:.2f}, not 1. Log more controls, or check that the log gives the chance of each "
+                "row's own action, which for a control row is that of no contact"
             )
         order = ["engine", *log.picks]
         policies = {

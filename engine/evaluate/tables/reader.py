@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+import polars.selectors as cs
 
 from engine.evaluate.errors import LogError
 from engine.evaluate.tables.cells import label, text
@@ -49,7 +50,8 @@ class Reader:
         return name if name in self.columns else spellings[label(name)]
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        numbered = self._frame.with_row_index(ROW, self._first_row)
+        frame = self._frame.with_columns(cs.duration().dt.total_seconds())
+        numbered = frame.with_row_index(ROW, self._first_row)
         with self._reading():
             for batch in numbered.collect_batches(chunk_size=BATCH_ROWS):
                 cells = [text(column) if column.dtype == pl.String else column for column in batch.drop(ROW)]

@@ -27,7 +27,7 @@ _TOTAL = r"(?i)^\s*((grand |sub)?totals?|sum):?\s*$"
 
 
 class Table:
-    """Rows hold `row`, `action`, `outcome`, the other `roles`, and `x0`, `x1`... for features.
+    """Rows hold `row`, `action`, `outcome`, the spec's other roles, and `x0`, `x1`... for features.
 
     `who` is a hash of the row's customer, or of its number. `timed` may be turned off to have rows shuffled.
     `actions` are spelled as in the table, control first, and `action` and `rule` index them.
@@ -61,12 +61,12 @@ class Table:
         """Every row, in order of time, or shuffled by the seed with each customer's rows together."""
         count = math.ceil(self.rows / self._piece_rows)
         spaced = pl.col("row") % math.ceil(self.rows / (_MARKS_A_PIECE * count)) == 0
-        orders = self._scan().filter(spaced).select("order").collect().to_series()
+        orders = self._scan().filter(spaced).select(self._order).collect().to_series()
         edges = [-np.inf, *np.quantile(orders.to_numpy(), np.arange(1, count) / count), np.inf]
         for start, end in pairwise(edges):
-            piece = self._scan().filter(pl.col("order").is_between(start, end, closed="left")).collect()
+            piece = self._scan().filter(self._order.is_between(start, end, closed="left")).collect()
             if len(piece):
-                yield self._coded(piece.sort("order", "row"))
+                yield self._coded(piece).sort("order", "row")
 
     def sample(self) -> pl.DataFrame:
         """A random sample no larger than a piece; all of a table that is smaller."""
@@ -76,10 +76,13 @@ class Table:
     def _piece_rows(self) -> int:
         return PIECE_CELLS // (len(self.features) + 10)
 
-    def _scan(self) -> pl.LazyFrame:
+    @property
+    def _order(self) -> pl.Expr:
         # Rows of the same time are shuffled too, as tables are often sorted by action or outcome.
-        order = pl.col("time") + pl.col("draw") / 1000 if self.timed else pl.col("turn")
-        return pl.scan_parquet(sorted(self._folder.glob("*.parquet")), glob=False).with_columns(order=order)
+        return pl.col("time") + pl.col("draw") / 1000 if self.timed else pl.col("turn")
+
+    def _scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(sorted(self._folder.glob("*.parquet")), glob=False)
 
     def _store(self, reader: Reader) -> None:
         # A stream of its own: the seed's first one may be the very one that assigned the table's actions.
@@ -224,7 +227,8 @@ class Table:
         )
 
     def _coded(self, frame: pl.DataFrame) -> pl.DataFrame:
-        frame = frame.with_columns(pl.col("action").replace_strict(self._codes, return_dtype=pl.Int16))
+        action = pl.col("action").replace_strict(self._codes, return_dtype=pl.Int16)
+        frame = frame.with_columns(action, order=self._order)
         if "rule" not in frame.columns:
             return frame
         choices = dict.fromkeys(("", NONE, "0", "no", "false"), 0)
