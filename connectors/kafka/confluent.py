@@ -200,6 +200,8 @@ class ConfluentClient:
             {
                 "bootstrap.servers": self._connection.servers,
                 "reconnect.backoff.max.ms": 2000,
+                # A starting broker can leave topics out, and the library would believe it for five minutes.
+                "topic.metadata.refresh.interval.ms": int(self._timeout * 1000),
                 "allow.auto.create.topics": False,
                 "logger": logging.getLogger("confluent_kafka"),
                 "log_level": 2,  # Above this, every failed attempt to reconnect is a line.

@@ -80,4 +80,7 @@ def read_until(reader: Reader, place: Place, end: int, patience: float) -> Itera
         if (reached := reader.position(place)) > position:
             position, deadline = reached, time.monotonic() + patience
         elif time.monotonic() > deadline:
-            raise BrokerError(f"{place.topic} partition {place.partition} stays unreadable at {position}")
+            raise BrokerError(
+                f"{place.topic} partition {place.partition} stays unreadable at {position}; "
+                "a broker is down, or a transaction hangs there"
+            )
