@@ -141,12 +141,12 @@ class _Pass:
         return decided
 
     def _finish_features(self, run: slice) -> None:
-        """Add the local day and hour, and the masks that need them or the features."""
+        """Add the date, the local day and hour, and the masks that need them or the features."""
         config, zones, now = self.schema.config, self.partition.zones, self.batch.now
         x, blocked, zone = self.triggers.x[run], self.triggers.blocked[run], self.triggers.zone[run]
         local = rules.local_time(zones, zone, self.time[run])
         day, second = np.divmod(local, DAY)
-        x[:, -2], x[:, -1] = second / 3600, (day + _THURSDAY) % 7
+        x[:, -3], x[:, -2], x[:, -1] = day, second / 3600, (day + _THURSDAY) % 7
         rules.mask_by_conditions(self.schema, x, blocked)
         if config.quiet_hours:
             rules.mask_quiet_hours(config, local, blocked)

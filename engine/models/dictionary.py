@@ -12,7 +12,7 @@ from engine.models.columns import missing_mark
 from engine.models.layout import Layout
 
 SAMPLE_ROWS = 8192
-MAX_LEVELS = 32  # of a category; the rarer ones share the baseline
+MAX_LEVELS = 48  # of a category; the rarer ones share the baseline
 LEAST_SHARE = 0.004
 STEP_QUANTILES = (0.5, 0.25, 0.75, 0.9, 0.1)
 # Priors: a term's rarity is the log of the number of rivals among which it must stand out.
@@ -20,6 +20,7 @@ HISTORY_RIVALS, SLOW_EXPOSURE = 200.0, 8.0
 EFFECT_RIVALS = 0.2  # a fitted effect is only ever paired, and makes the pair likelier
 FOREST_RIVALS = 8.0
 STEP_RIVALS = 4.0
+DATE_RIVALS = 8.0
 
 
 def spread_sample(count: int) -> Array:
@@ -63,7 +64,7 @@ def input_rivals(layout: Layout, place: int) -> float:
         # A slow exposure adds up over many decisions, so a chance find in one would move scores the most.
         slow = SLOW_EXPOSURE if layout.inputs[place].startswith("last_16d") else 1
         return slow * (layout.exposures.stop - layout.exposures.start)
-    return HISTORY_RIVALS
+    return DATE_RIVALS if place == layout.date else HISTORY_RIVALS
 
 
 def is_category(layout: Layout, place: int) -> bool:
@@ -72,6 +73,11 @@ def is_category(layout: Layout, place: int) -> bool:
 
 def is_exposure(layout: Layout, place: int) -> bool:
     return layout.exposures.start <= place < layout.exposures.stop
+
+
+def is_straight(layout: Layout, place: int) -> bool:
+    """Whether only a line may read it. A step in the date would follow the luck of the latest few rows."""
+    return place >= layout.estimates.start or place == layout.date
 
 
 def levels(values: Array) -> Array:
@@ -113,7 +119,9 @@ def _atoms(layout: Layout, place: int, values: Array) -> Iterator[tuple[Atom, fl
         yield atom, 1.0
     if LEAST_SHARE < 1 - len(present) / max(len(values), 1) < 1:
         yield missing_mark(place), 1.0
-    if len(present) and place < layout.exposures.start and not is_category(layout, place):
+    if len(present) and not (
+        is_category(layout, place) or is_exposure(layout, place) or is_straight(layout, place)
+    ):
         yield from ((Atom(place, False, cut, np.inf), STEP_RIVALS) for cut in _step_cuts(present))
 
 
@@ -129,7 +137,8 @@ def _step_cuts(values: Array) -> list[float]:
 def _priority(layout: Layout, place: int, rank: int) -> float:
     """Lower comes first. `rank` is the atom's place among those of its input."""
     if place < layout.declared.stop:
-        return rank / 4 if is_category(layout, place) else rank
+        # Rarer levels come before steps, which the search can find, as a group needs all of its members.
+        return min(rank / 4, 0.95 + rank / 1000) if is_category(layout, place) else rank
     if is_exposure(layout, place):
         return 0.5 if layout.inputs[place].startswith(("last_3", "last_1:")) else 1.5
     return 0.0 if place >= layout.forest.start else 0.9 + 3 * rank

@@ -13,7 +13,7 @@ import numpy as np
 
 from engine.models.arrays import Array, compiled
 
-MAX_ACTIVE = 160
+MAX_ACTIVE = 160  # beside those that are always in
 NEGLIGIBLE = 24.0  # log odds below the best
 _SQUARINGS = 8
 
@@ -27,10 +27,16 @@ class Problem(NamedTuple):
     precision: Array  # by candidate: of its slab
     log_odds: Array  # by candidate; infinite for one that is always in, or always out
 
+    @property
+    def squares(self) -> Array:
+        """By candidate: its sum of squares."""
+        squares: Array = np.einsum("bii->bi", self.grams)[self.overlap.diagonal()].ravel()
+        return squares
+
 
 class Chain(NamedTuple):
-    active: Array  # (MAX_ACTIVE,) candidates; -1 marks an empty slot
-    covariance: Array  # (MAX_ACTIVE, MAX_ACTIVE); zero for empty slots
+    active: Array  # by slot: its candidate; -1 marks an empty slot
+    covariance: Array  # (slots, slots); zero for empty slots
     mean: Array
     unexplained: Array  # by candidate: its sum of squares beyond the active ones
     pull: Array  # by candidate: its product with the residual
@@ -44,16 +50,15 @@ def sample(
     Returns the posterior mean, (draws, candidates) coefficients, and where the chain ended.
     """
     count = len(problem.moments)
-    diagonal = np.einsum("bii->bi", problem.grams)[problem.overlap.diagonal()].ravel()
-    slots = min(MAX_ACTIVE, count)
+    fixed = np.flatnonzero(problem.log_odds == np.inf)
+    slots = min(len(fixed) + MAX_ACTIVE, count)
     chain = Chain(
         np.full(slots, -1),
         np.zeros((slots, slots)),
         np.zeros(slots),
-        diagonal,
+        problem.squares,
         problem.moments.copy(),
     )
-    fixed = np.flatnonzero(problem.log_odds == np.inf)
     begin = np.concatenate([fixed, start[np.isfinite(problem.log_odds[start])]])[:slots]
     _fill(problem, chain, begin)
     mean, coefficients = np.zeros(count), np.zeros((draws, count))

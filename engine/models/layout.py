@@ -8,7 +8,7 @@ import numpy as np
 from engine.models.arrays import Array
 from engine.models.history import EXPOSURE_HALF_LIVES, LAGS, define_history, history_columns
 
-CLOCK = ["hour", "weekday"]
+CLOCK = ["date", "hour", "weekday"]  # local; the date counts days since 1970
 # Exposure by decisions: each kernel falls in a straight line over that many of the latest decisions.
 LAG_SPANS = (1, 3, LAGS)
 _NAMES_A_FEATURE = ("number", "category")
@@ -27,6 +27,7 @@ class Layout:
         self.x = [*features, *history_columns(actions), *CLOCK]
         self.declared = slice(0, len(features))
         self.remembered = slice(len(features), len(self.x) - len(CLOCK))
+        self.date = self.remembered.stop
         self.lags = slice(len(features), len(features) + LAGS)
 
         contacts = {f":{name}": [place] for place, name in enumerate(actions[1:], 1)}

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.models.arrays import Array
 from engine.models.basis import Basis
-from engine.models.columns import combined
+from engine.models.columns import combined, expand, project
 from engine.models.layout import Layout
 
 LEAST, MOST = 0.35, 4.0  # multiples of the mean variance
@@ -24,7 +24,7 @@ class Noise:
 
     def precisions(self, inputs: Array) -> Array:
         """(2, rows)."""
-        precisions: Array = self.scale / combined(self.basis, self.weights, inputs).clip(LEAST, MOST)
+        precisions: Array = self.scale / project(self.weights, expand(self.basis, inputs)).clip(LEAST, MOST)
         return precisions
 
     def to_tree(self, layout: Layout) -> dict[str, Any]:
@@ -49,4 +49,4 @@ class Noise:
                 weights[place, 0] -= slope * predicted.mean()
                 scale[place] = 1 / np.mean(1 / (1 + slope * centred).clip(LEAST, MOST))
         used = np.flatnonzero(weights.any(0))
-        return cls(basis.subset(used), weights[:, used].astype(np.float32), scale)
+        return cls(basis.subset(used), np.ascontiguousarray(weights[:, used], np.float32), scale)

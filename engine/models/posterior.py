@@ -2,7 +2,7 @@
 
 An action's coefficients are the sum of a baseline that all actions share, a part that all contacts share,
 and a part of its own. After a change in response, each part may also hold for the past or the present
-alone. The data choose which terms are in, how many, and how large.
+alone. The data choose which terms are in, how many, and which groups to take whole.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ import numpy as np
 
 from engine.models.arrays import Array
 from engine.models.basis import Basis
+from engine.models.dense import dense_terms, groups_of
 from engine.models.gibbs import Problem, sample
 from engine.models.layout import Layout
 from engine.models.statistics import PAST, PRESENT, STEP, TAIL, UNSUBSCRIBED, Statistics
@@ -80,10 +81,7 @@ def fit_posterior(
     layout: Layout, basis: Basis, statistics: Statistics, chains: list[Array] | None, seed: list[int]
 ) -> Posterior:
     """`chains` are those of an earlier fit on the same basis, if there is one."""
-    rng, width = np.random.default_rng(seed), len(basis)
-    step, tail = statistics.counts[:, :, 0, [width + STEP, width + TAIL]].sum((0, 1)).clip(0)
-    # Where windows overlap, one order is in several rows, which then say less than their number suggests.
-    repeats = 1 + tail / (step + 1)
+    rng, width, repeats = np.random.default_rng(seed), len(basis), statistics.repeats
     blocks = _Blocks(layout, basis, statistics.rows[PAST].any(), echoes=repeats > ECHOING_REPEATS)
     counts, values = blocks.totals(statistics.counts), blocks.totals(statistics.values)
     plan = [
@@ -124,6 +122,8 @@ class _Blocks:
         self.family = np.where(basis.columns["right"] > 0, 2, 1)
         self.family[basis.reads(layout.exposures).any(0)] = 3
         self.family[0] = 0
+        self.groups = groups_of(layout, basis)
+        self.declared: Array = basis.reads(layout.declared).any(0)
         self.estimated = basis.reads(layout.estimates).any(0)
         self.tilt = np.tile(_tilt(layout, basis, len(kinds)), (len(periods), 1))
         self.tilt[0] += echoes * np.log(ECHO_ODDS) * basis.reads(layout.effects).any(0)
@@ -155,10 +155,24 @@ class _Blocks:
         if not len(start):
             start = sample(problem, start, prior.draws, rng)[2]
             problem = problem._replace(log_odds=self._log_odds(prior, start))
+        if self.groups and prior is COUNT_PRIOR:
+            problem = self._with_dense_terms(problem, prior, start)
         mean, draws, chain = sample(problem, start, prior.draws, rng)
         mean, draws = mean.reshape(-1, self.width), draws.reshape(prior.draws, -1, self.width)
         past, present = (self.cells[:, period].T.astype(float) for period in (PAST, PRESENT))
         return Head(present @ mean, present @ draws, past @ mean, chain, (draws != 0).mean(0), float(noise))
+
+    def _with_dense_terms(self, problem: Problem, prior: Prior, chain: Array) -> Problem:
+        column = chain % self.width
+        grouped = np.isin(column, np.concatenate(self.groups))
+        # An effect's steps and pairs may only be standing in for a group, and would hide it.
+        held = chain[grouped | ~self.declared[column] | (chain < self.width)]
+        sparse = problem._replace(log_odds=self._log_odds(prior, chain[~grouped]))
+        dense, narrow = dense_terms(sparse, self.groups, held, eligible=self.kind != 1)
+        # Terms that are taken whole say nothing of how many stand out alone.
+        precision, odds = problem.precision.copy(), self._log_odds(prior, np.setdiff1d(chain, dense))
+        precision[dense], odds[dense] = narrow, np.inf
+        return problem._replace(precision=precision, log_odds=odds)
 
     def _log_odds(self, prior: Prior, chain: Array) -> Array:
         """Each family's expected count is the prior's, moved toward what the last fit found."""

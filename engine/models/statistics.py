@@ -49,6 +49,12 @@ class Statistics:
     def orders(self) -> Array:
         return self.values[:, :, 0, 0]
 
+    @property
+    def repeats(self) -> float:
+        """How many windows hold each order. Rows that share orders say less than their number suggests."""
+        step, tail = self.counts[:, :, 0, -COUNT_TARGETS:].sum((0, 1))[[STEP, TAIL]].clip(0)
+        return float(1 + tail / (step + 1))
+
     def learn(self, lesson: Lesson, changed_at: float, half_life: float) -> None:
         # Ageing every sum is dear, so it waits until it would show.
         if (latest := float(lesson.time.max())) - self.time > half_life / 256:

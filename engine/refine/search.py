@@ -100,10 +100,14 @@ class _Proposer:
     def __init__(self, sample: Sample, shapes: Shapes, fit: Fit) -> None:
         self._sample, self._shapes, self._basis = sample, shapes, fit.model.basis
         self._scores: dict[Term, float] = {}
+        layout = sample.schema.layout
+        date = line(layout, layout.date, sample.spread[layout.date])
+        # An effect may grow or fade in any of its terms, so the date is always tried as a parent.
+        self._trend = [date, date.opposite] if date else []
         counts, posterior = count_targets(sample.rows), fit.posterior
         values = order_values(fit.model, sample.rows)
         of_counts, of_values = sample.weight * fit.model.precisions(sample.inputs)
-        repeats = counts[[STEP, TAIL]].sum() / (counts[STEP].sum() + 1)
+        repeats = fit.statistics.repeats
         self._scan(posterior.step, counts[STEP], of_counts, effects=True)
         self._scan(posterior.tail, counts[TAIL], of_counts / repeats, effects=True)
         self._scan(posterior.value, values, of_values * sample.rows["orders"] / repeats, effects=False)
@@ -120,7 +124,7 @@ class _Proposer:
         # What shapes an effect often shapes its carryover too, so the baseline tries the effects' atoms.
         shared = self._parents(np.abs(head.mean - head.mean[0]).max(0))[: PARENTS // 2]
         for place, block in enumerate(blocks):
-            parents = self._parents(block.coefficients)[:PARENTS] + (shared if place == 0 else [])
+            parents = self._parents(block.coefficients)[:PARENTS] + (shared if place == 0 else self._trend)
             rows = block.rows[-MOST_SEARCHED_ROWS // min(len(blocks), 3) :]
             self._scan_block(block._replace(rows=rows), parents, residual[rows], weight[rows], head.noise)
 

@@ -8,7 +8,16 @@ import numpy as np
 from engine.models.arrays import Array, compiled
 from engine.models.basis import ONE, Atom
 from engine.models.columns import build_basis, expand, missing_mark
-from engine.models.dictionary import input_rivals, is_category, is_exposure, levels, line, ramp, readable
+from engine.models.dictionary import (
+    input_rivals,
+    is_category,
+    is_exposure,
+    is_straight,
+    levels,
+    line,
+    ramp,
+    readable,
+)
 from engine.refine.sample import Sample
 
 OTHER, MISSING, BINS = 62, 63, 64
@@ -73,7 +82,7 @@ class Shapes:
         return self.atoms[int(own[np.abs(self.values[own] - self.in_bins([atom])).sum(1).argmin()])]
 
     def _is_line(self, atom: Atom) -> bool:
-        if atom.input >= self._layout.estimates.start:
+        if is_straight(self._layout, atom.input):
             return True
         if is_exposure(self._layout, atom.input):
             return atom.ramp and atom.high == np.inf
@@ -94,7 +103,7 @@ class Shapes:
             return atoms + [Atom(place, False, code, code + 1) for code in levels(values).tolist()]
         if (straight := line(self._layout, place, values)) is None:
             return atoms
-        if place >= self._layout.forest.start:
+        if is_straight(self._layout, place):
             return [straight]
         cuts = self._cuts(place).tolist()
         two_valued = len(np.unique(present)) == 2

@@ -111,3 +111,16 @@ def test_after_a_change_in_response_the_engine_follows_the_present():
     )
     assert engine.refine()["promoted"]
     assert latest_scores(engine)[1].uplift[1:].mean(1) == pytest.approx([-2.2, 1.0], abs=0.6)
+
+
+def test_an_effect_that_fades_gradually_is_scored_as_it_is_now():
+    def fading(people, past, day):
+        young = people["age"] < 48
+        return effects(np.full(len(past), 0.2), 0.4 * young * (1 - day / 19), 0.0)
+
+    engine = logged_engine(fading, 800, 20, returning=False, learning={"detect_drift": False})
+    engine.refine()
+    rows, scores = latest_scores(engine, 800)
+    # The email added 0.2 orders on average, and adds none today.
+    added = (scores.uplift[1] + 0.2) / ORDER
+    assert added[column(engine, rows, "number:age") < 48].mean() == pytest.approx(0, abs=0.08)

@@ -114,7 +114,7 @@ class Simulator:
         state = torch.where(bought, after(history, state, PURCHASE, value[:, None]), state)
         x[:, layout.remembered] = aged(history, state, luck.days / 2)
         hours = x[:, -2] + 24 * luck.days[:, 0]
-        x[:, -2], x[:, -1] = hours % 24, (x[:, -1] + hours // 24) % 7
+        x[:, -3], x[:, -2], x[:, -1] = x[:, -3] + hours // 24, hours % 24, (x[:, -1] + hours // 24) % 7
         self._move_features(customers.x, x, action, bought.float(), luck)
 
         counted = self._caps.covers.T[action][:, :, None]
