@@ -12,7 +12,9 @@ from engine.models.statistics import PAST, PRESENT, Statistics
 # Drawing from the full posterior explores more than pays, as outcomes come late and the floor explores too.
 NARROWING = 0.45
 ORDERS_A_HALVING = 3.0
-DRIFT_BOOST, ORDERS_A_BOOST_HALVING = 0.3, 200.0
+DRIFT_BOOST, ORDERS_A_BOOST_HALVING = 0.12, 200.0
+# While some effect is seen to move, others may be moving where the policy no longer looks.
+TREND_BOOST = 0.06
 
 
 class Explorer(NamedTuple):
@@ -31,13 +33,13 @@ class Choices(NamedTuple):
     explored: Array
 
 
-def explorer_for(settings: Exploration, statistics: Statistics) -> Explorer:
-    """Epsilon decays with what has been learned, and rises for a while after a change in response."""
+def explorer_for(settings: Exploration, statistics: Statistics, trending: bool) -> Explorer:
+    """Epsilon decays with what has been learned, and rises while responses trend or after they change."""
     steered = settings.method == "uncertainty"
     halvings = statistics.rows.sum() / settings.half_life_decisions
     # Once there are orders to go by, the posterior takes over the exploring.
     halvings += steered * statistics.orders.sum() / ORDERS_A_HALVING
-    excess = 0.5**halvings
+    excess = max(0.5**halvings, trending * TREND_BOOST)
     if statistics.rows[PAST].any():
         excess = max(excess, DRIFT_BOOST * 0.5 ** (statistics.orders[PRESENT].sum() / ORDERS_A_BOOST_HALVING))
     epsilon = settings.floor + max(settings.epsilon - settings.floor, 0) * excess

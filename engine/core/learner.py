@@ -305,7 +305,8 @@ class Learner:
 
     def _serve(self, posterior: Posterior, total: Statistics) -> None:
         self.posterior, self.scorer = posterior, self._scorer(posterior)
-        self.explorer = explorer_for(self.schema.config.exploration, total)
+        trending = posterior.step.trends(self.schema.layout, self.model.basis)
+        self.explorer = explorer_for(self.schema.config.exploration, total, trending)
         self._unfitted = 0.0
         self._fitted_rows, self._fitted_orders = (
             float(total.rows[PRESENT].sum()),

@@ -56,6 +56,11 @@ class Head:
         mean[:, 0] = level
         return cls(mean, np.repeat(mean[None], DRAWS, 0), mean, _NO_CHAIN, np.zeros((1, columns)), 1.0)
 
+    def trends(self, layout: Layout, basis: Basis) -> bool:
+        """Whether, in every draw, some contact's effect grows or fades with the date."""
+        dated = self.draws[:, :, basis.reads(slice(layout.date, layout.date + 1)).any(0)]
+        return bool((dated != dated[:, :1]).any((1, 2)).all())
+
 
 class Posterior(NamedTuple):
     """Expected orders until the customer's next decision, and in the rest of the window; and the others."""
@@ -123,7 +128,7 @@ class _Blocks:
         self.family[basis.reads(layout.exposures).any(0)] = 3
         self.family[0] = 0
         self.groups = groups_of(layout, basis)
-        self.declared: Array = basis.reads(layout.declared).any(0)
+        self.declared = np.logical_or(*basis.reads(layout.declared))
         self.estimated = basis.reads(layout.estimates).any(0)
         self.tilt = np.tile(_tilt(layout, basis, len(kinds)), (len(periods), 1))
         self.tilt[0] += echoes * np.log(ECHO_ODDS) * basis.reads(layout.effects).any(0)

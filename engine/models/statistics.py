@@ -12,7 +12,7 @@ from engine.models.storage import picked
 STEP, TAIL, UNSUBSCRIBED = range(3)
 COUNT_TARGETS = 3
 PAST, PRESENT = range(2)
-PAST_KEPT = 0.25  # of an earlier period, when another change follows
+PAST_KEPT = 0.7  # of an earlier period, when another change follows
 
 
 class Lesson(NamedTuple):

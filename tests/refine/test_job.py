@@ -124,3 +124,8 @@ def test_an_effect_that_fades_gradually_is_scored_as_it_is_now():
     # The email added 0.2 orders on average, and adds none today.
     added = (scores.uplift[1] + 0.2) / ORDER
     assert added[column(engine, rows, "number:age") < 48].mean() == pytest.approx(0, abs=0.08)
+    assert engine.learner.explorer.epsilon > 0.05
+
+
+def test_steady_effects_are_explored_at_the_floor(refined):
+    assert refined[0].learner.explorer.epsilon == pytest.approx(0.005)
