@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+NO_TOPIC_ID = "00000000-0000-0000-0000-000000000000"
 EARLIEST = -2
 
 
@@ -104,7 +105,10 @@ class Client(Protocol):
     def broker_count(self) -> int: ...
 
     def topic_ids(self, names: Iterable[str]) -> dict[str, str]:
-        """A topic that is deleted and created again gets another id. Both libraries spell ids alike."""
+        """A topic that is deleted and created again gets another id. Both libraries spell ids alike.
+
+        A broker that keeps no ids gives `NO_TOPIC_ID`.
+        """
 
     def create_topic(self, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:
         """Create it unless it exists."""

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from traceback import walk_tb
 from typing import Any
-from uuid import UUID
 
 from kafka import (
     ConsumerRebalanceListener,
@@ -21,7 +20,16 @@ from kafka import (
 from kafka.admin import ConfigResource, OffsetSpec
 
 from connectors.kafka.deadline import within
-from connectors.kafka.interface import EARLIEST, BrokerError, Connection, Fetched, Place, Record, RefusedError
+from connectors.kafka.interface import (
+    EARLIEST,
+    NO_TOPIC_ID,
+    BrokerError,
+    Connection,
+    Fetched,
+    Place,
+    Record,
+    RefusedError,
+)
 
 MEMBER_POLL_MS = 250
 _KINDS = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
@@ -284,7 +292,7 @@ class KafkaPythonClient:
         for topic in topics:
             if topic["error_code"]:
                 raise errors.for_code(topic["error_code"])(topic["name"])
-        return {topic["name"]: str(topic.get("topic_id") or UUID(int=0)) for topic in topics}
+        return {topic["name"]: str(topic.get("topic_id") or NO_TOPIC_ID) for topic in topics}
 
     @_translated()
     def create_topic(self, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> None:

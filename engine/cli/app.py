@@ -81,4 +81,7 @@ app.command()(topics.topics)
 
 
 def main() -> None:
+    # The next file to be opened would take the closed stream's number, and with it the decisions.
+    if sys.stdout is None:
+        sys.exit(f"liftstream: standard output is closed; redirect it to {os.devnull} instead")
     app()

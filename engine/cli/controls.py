@@ -1,5 +1,6 @@
 """`liftstream pause`, `resume` and `erase`: an operator's orders, which need no restart."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -32,8 +33,15 @@ def erase(
     if (spelled := id_text(customer_id)) is None:
         raise LiftstreamError(f"{customer_id!r:.60} is not a customer id")
     with open_deployment(config_path, state) as deployment:
+        is_stranger = False
+        with suppress(LiftstreamError):  # A state that cannot be read now must still get the request.
+            is_stranger = not deployment.knows(spelled)
         deployment.erase(spelled)
-    print("Erased from the engine's state, which keeps only a hashed opt-out.")
+    if is_stranger:
+        print("The state held no profile, history or decision under this id, so check its spelling.")
+        print("The id was erased all the same, and is opted out.")
+    else:
+        print("Erased from the engine's state, which keeps only a hashed opt-out.")
     if state is None:
         print("Input, decision and dead-letter topics keep their records until their retention ends.")
     else:

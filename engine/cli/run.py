@@ -45,7 +45,7 @@ def run(
 
         run_kafka(config, refine=not no_refine)
         return
-    if not inputs and sys.stdin.isatty():
+    if not inputs and (sys.stdin is None or sys.stdin.isatty()):
         raise LiftstreamError("no events to read: give --input FILE, pipe them in, or configure [kafka]")
     if state is None:
         raise LiftstreamError("give --state DIR, the folder that keeps what is learned and where to resume")

@@ -19,7 +19,7 @@ STEPS_A_WINDOW = 8
 MOST_EVENTS_A_TICK = 4096
 TICK_GROWTH = 64  # early on, a tick follows each 1/64 of the events so far
 
-# What became of an event. The later verdicts are for events further behind the watermark.
+# How an event arrived. The higher its number, the further behind the watermark it was.
 REPEATED, ON_TIME, LATE, AFTER_WINDOW, FORGOTTEN = range(5)
 
 STATE = np.dtype([("watermark", "f8"), ("position", "i8"), ("tick_time", "f8"), ("tick_position", "i8")])
@@ -27,7 +27,7 @@ INPUT = np.dtype([("time", "f8"), ("latest", "f8", WITNESSES), ("timed", "i8"), 
 
 
 class Admission(NamedTuple):
-    verdict: Array
+    arrival: Array
     position: Array  # in the partition's stream, which counts no repeats
     ticks: Array  # the watermark, after each event that ends with a tick; elsewhere NaN
 
@@ -84,7 +84,7 @@ def _admit(
     used: Array,
     spans: tuple[float, float, float],
     now: float,
-    verdicts: Array,
+    arrivals: Array,
     positions: Array,
     ticks: Array,
 ) -> None:
@@ -93,16 +93,16 @@ def _admit(
         event = events[place]
         time, kind = event["time"], event["kind"]
         behind = state["watermark"] - time
-        verdict = ON_TIME + (behind > lateness) + (behind > lateness + window) + (behind > horizon)
+        arrival = ON_TIME + (behind > lateness) + (behind > lateness + window) + (behind > horizon)
         if kind in COUNTED_ONCE:
             key = event["key"] ^ np.uint64(kind << 1)  # each type has its own ids
             entry = seen[find(seen, key)]
             if entry["key"] and entry["value"] >= state["watermark"] - horizon:
-                verdict = REPEATED
+                arrival = REPEATED
             else:
                 put(seen, used, key, max(time, state["watermark"]))
-        verdicts[place], positions[place] = verdict, state["position"]
-        if verdict == REPEATED:
+        arrivals[place], positions[place] = arrival, state["position"]
+        if arrival == REPEATED:
             continue
         state["position"] += 1
         if kind != ERASE:

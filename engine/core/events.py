@@ -11,14 +11,12 @@ import numpy as np
 
 from engine.core import fields
 from engine.core.features import FeatureReader
-from engine.core.fields import event_time, id_text, shown
+from engine.core.fields import id_text, shown
 from engine.core.rows import selected
 from engine.core.schema import Schema, channel_key
 from engine.core.settings import known_zone
 from engine.models.arrays import Array
 from engine.models.history import CLICK, OPEN, VISIT
-
-__all__ = ["Decoder", "EventBatch", "event_time", "id_text"]
 
 TYPES = get_args(fields.EventType)
 TRIGGER, OUTCOME, ACTIVITY, HEARTBEAT, PROFILE, CONSENT, UNSUBSCRIBE, SEND, ERASE = range(len(TYPES))

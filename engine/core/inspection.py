@@ -60,6 +60,15 @@ def explain(partitions: Sequence[Partition], learner: Learner, trigger_id: str) 
     return None
 
 
+def knows(partition: Partition, learner: Learner, customer_id: str) -> bool:
+    """Whether the customer has a profile, a history or a decision. Consent alone does not count."""
+    key, customers = learner.schema.key(customer_id), partition.customers.table.customers
+    # An erased customer keeps a slot, which has seen no event.
+    seen = np.isfinite(customers["seen"][customers["key"] == key]).any()
+    pieces = chain(partition.ledger.pieces(), learner.experience.pieces())
+    return bool(seen) or any(key in rows["customer"] for rows in pieces)
+
+
 def _decision(schema: Schema, row: Any) -> dict[str, Any]:
     def by_action(name: str) -> dict[str, float]:
         return dict(zip(schema.actions, map(_rounded, row[name]), strict=True))
@@ -120,7 +129,7 @@ def _atom_text(schema: Schema, atom: Atom, value: float, labels: dict[float, str
     if np.isnan(value):
         return f"{_plain(name)} is missing"
     if atom.ramp:
-        return f"{_plain(name)} = {value:.4g}"
+        return f"{_plain(name)} = {value:.5g}"
     if atom.low == np.inf:
         test = "is missing"
     elif name.startswith("category:"):

@@ -15,7 +15,7 @@ from engine.core.observe import Triggers, observe, record
 from engine.core.partition import Partition
 from engine.core.rows import copied, joined, selected
 from engine.core.settings import DAY
-from engine.core.step import Step, Verdicts
+from engine.core.step import Grounds, Step
 from engine.models.arrays import Array
 
 CLOCK_SKEW_SECONDS = 60.0
@@ -28,10 +28,10 @@ def advance(partition: Partition, learner: Learner, batch: EventBatch, paused: b
 
 
 def repeat(
-    partition: Partition, learner: Learner | None, batch: EventBatch, paused: bool, verdicts: Verdicts
+    partition: Partition, learner: Learner | None, batch: EventBatch, paused: bool, grounds: Grounds
 ) -> Step:
     """Apply a batch again with the decisions that it got, whatever the model would say now."""
-    return _Pass(partition, learner, batch, paused, verdicts).run()
+    return _Pass(partition, learner, batch, paused, grounds).run()
 
 
 def settle(partition: Partition, learner: Learner | None, watermark: float) -> Array:
@@ -61,14 +61,14 @@ class _Pass:
         learner: Learner | None,
         batch: EventBatch,
         paused: bool,
-        given: Verdicts | None,
+        given: Grounds | None,
     ) -> None:
         self.partition, self.learner, self.batch, self.schema = partition, learner, batch, partition.schema
         self.events = _localised(partition, batch)
         partition.learn_labels(batch.labels)
         self.paused, self.terms = paused, partition.terms(batch.now, paused)
         self.admitted = partition.clock.admit(self.events, batch.now)
-        self.kind = np.where(self.admitted.verdict == REPEATED, -1, self.events["kind"])
+        self.kind = np.where(self.admitted.arrival == REPEATED, -1, self.events["kind"])
 
         places = np.flatnonzero(self.kind == TRIGGER)
         count, actions = len(places), len(self.schema.actions)
@@ -79,8 +79,8 @@ class _Pass:
             self.events[name][places] for name in ("time", "key", "customer")
         )
         self.scoring = learner if given is None else None
-        self.verdicts = given or Verdicts.blank(count, actions)
-        self.choices = Choices(*self.verdicts[: len(Choices._fields)])
+        self.grounds = given or Grounds.blank(count, actions)
+        self.choices = Choices(*self.grounds[: len(Choices._fields)])
         self.purse = partition.budgets.open(self.time, batch.now)
         self.rows = np.zeros(count, self.schema.row)
 
@@ -96,11 +96,11 @@ class _Pass:
                 partition.customers.expire(watermark)
             start = stop
         partition.budgets.close(self.purse, partition.watermark)
-        verdict, outcomes = self.admitted.verdict, self.kind == OUTCOME
+        arrival, outcomes = self.admitted.arrival, self.kind == OUTCOME
         counts = {
-            "outcomes": np.count_nonzero(outcomes & (verdict != FORGOTTEN)),
-            "late": np.count_nonzero(verdict >= np.where(outcomes, LATE, AFTER_WINDOW)),
-            "duplicates": np.count_nonzero(verdict == REPEATED),
+            "outcomes": np.count_nonzero(outcomes & (arrival != FORGOTTEN)),
+            "late": np.count_nonzero(arrival >= np.where(outcomes, LATE, AFTER_WINDOW)),
+            "duplicates": np.count_nonzero(arrival == REPEATED),
         }
         closed = joined(settled, self.schema.row)
         counted = {name: int(count) for name, count in counts.items()}
@@ -110,7 +110,7 @@ class _Pass:
             self.paused,
             self.triggers.event,
             self.rows,
-            self.verdicts,
+            self.grounds,
             closed,
             counted,
         )
@@ -125,7 +125,7 @@ class _Pass:
                 state,
                 self.events,
                 self.batch.features,
-                self.admitted.verdict,
+                self.admitted.arrival,
                 triggers,
                 start,
                 stop,
@@ -156,13 +156,13 @@ class _Pass:
     def _score(self, run: slice) -> tuple[Explorer, Array]:
         if self.scoring is None:
             return Explorer(0.0, 0.0), np.zeros((0, 0, 0), np.float32)
-        scores, verdicts = (
+        scores, grounds = (
             self.scoring.score_features(self.triggers.x[run], self.customers[run]),
-            self.verdicts,
+            self.grounds,
         )
-        verdicts.score[run], verdicts.uncertainty[run] = scores.total, scores.uncertainty.T
-        verdicts.uplift[run], verdicts.long_run[run] = scores.uplift.T, scores.long_run.T
-        verdicts.version[run] = self.scoring.model_version
+        grounds.score[run], grounds.uncertainty[run] = scores.total, scores.uncertainty.T
+        grounds.uplift[run], grounds.long_run[run] = scores.uplift.T, scores.long_run.T
+        grounds.version[run] = self.scoring.model_version
         return self.scoring.explorer, scores.doubts
 
     def _open(self, first: int, stop: int) -> None:
@@ -170,15 +170,15 @@ class _Pass:
         if first == stop:
             return
         run = slice(first, stop)
-        rows, places, verdicts = self.rows[run], self.triggers.event[run], self.verdicts
+        rows, places, grounds = self.rows[run], self.triggers.event[run], self.grounds
         rows["time"], rows["trigger"], rows["customer"] = self.time[run], self.keys[run], self.customers[run]
         rows["position"], rows["partition"] = self.admitted.position[places], self.partition.index
-        rows["partial"] = self.admitted.verdict[places] >= AFTER_WINDOW
+        rows["partial"] = self.admitted.arrival[places] >= AFTER_WINDOW
         for name in ("x", "blocked", "group"):
             rows[name] = getattr(self.triggers, name)[run]
         for name in ("uplift", "long_run", "explored", "version"):
-            rows[name] = getattr(verdicts, name)[run]
-        rows["chosen"], rows["offered"] = verdicts.action[run], verdicts.probabilities[run]
+            rows[name] = getattr(grounds, name)[run]
+        rows["chosen"], rows["offered"] = grounds.action[run], grounds.probabilities[run]
         if self.schema.config.rollout.shadow:
             rows["shadow"], rows["probabilities"][:, 0] = True, 1
         else:

@@ -79,15 +79,15 @@ class Triggers(NamedTuple):
 
 @compiled_in_place
 def observe(
-    terms: Terms, state: State, events: Array, features: Array, verdicts: Array, triggers: Triggers,
+    terms: Terms, state: State, events: Array, features: Array, arrivals: Array, triggers: Triggers,
     start: int, stop: int, trigger: int,
 ) -> tuple[int, int]:  # fmt: skip
     """Apply events from `start`, filling `triggers` from row `trigger`. Returns where both stopped."""
     for place in range(start, stop):
-        event, verdict = events[place], verdicts[place]
+        event, arrival = events[place], arrivals[place]
         kind, code = event["kind"], event["code"] + 0
         # An event from beyond the id horizon may be a repeat, so it must count for nothing twice.
-        if verdict == REPEATED or kind == HEARTBEAT or (verdict == FORGOTTEN and kind in (OUTCOME, ACTIVITY)):
+        if arrival == REPEATED or kind == HEARTBEAT or (arrival == FORGOTTEN and kind in (OUTCOME, ACTIVITY)):
             continue
         if kind in (CONSENT, UNSUBSCRIBE):
             granted = event["value"] > 0
@@ -109,10 +109,10 @@ def observe(
             triggers.slot[trigger], customer["undecided"] = slot, True
             catch_up(terms.history, customer, history, event["time"])
             # Were a customer's clock never set back, one wild timestamp would stop it for good.
-            if verdict != FORGOTTEN and event["time"] < customer["as_of"] - terms.settings[0]["window"]:
+            if arrival != FORGOTTEN and event["time"] < customer["as_of"] - terms.settings[0]["window"]:
                 customer["as_of"] = event["time"]
             _gather(terms, state, event, features[place], triggers, trigger)
-            _mask(terms, state, event, verdict == FORGOTTEN, triggers, trigger)
+            _mask(terms, state, event, arrival == FORGOTTEN, triggers, trigger)
             trigger += 1
         elif kind == OUTCOME:
             _order(terms, state, customer, event["time"], event["value"])

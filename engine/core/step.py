@@ -13,7 +13,7 @@ from engine.core.schema import Reason, Schema
 from engine.models.arrays import Array
 
 
-class Verdicts(NamedTuple):
+class Grounds(NamedTuple):
     """The engine's own decisions and their grounds, a row for each trigger. It begins as `Choices` does."""
 
     score: Array
@@ -52,7 +52,7 @@ class Step:
     paused: bool
     places: Array  # of the decided triggers in the batch
     rows: Array
-    verdicts: Verdicts
+    grounds: Grounds
     settled: Array
     counts: dict[str, int]
 
@@ -74,9 +74,9 @@ class Step:
         if not len(self):
             return b""
         ids = list(map(self.batch.ids.__getitem__, self.places.tolist()))
-        verdicts = self.verdicts
+        grounds = self.grounds
         return encode_decisions(
-            self.schema, ids, self.customer_ids, self.rows, verdicts.probabilities, verdicts.uncertainty
+            self.schema, ids, self.customer_ids, self.rows, grounds.probabilities, grounds.uncertainty
         )
 
     def decisions(self) -> list[dict[str, Any]]:

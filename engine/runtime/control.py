@@ -69,6 +69,9 @@ class Deployment(Protocol):
     def restore(self) -> Restored:
         """The state behind `explain`, the lift report and simulations."""
 
+    def knows(self, customer_id: str) -> bool:
+        """Whether the state holds a profile, a history or a decision under this id."""
+
     def erase(self, customer_id: str) -> None:
         """Remove a person, keeping only a hashed opt-out. Returns once the erasure is durable."""
 

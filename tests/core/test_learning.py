@@ -92,8 +92,8 @@ def test_missing_huge_and_unseen_values_leave_every_score_finite():
     novel = [{"age": age, "spend": 9e29, "tier": "new", "height": 2} for age in ages]
     step = loop.step([trigger(f"c{n}", DAY, features=each) for n, each in enumerate(novel)])
     assert loop.learner.learned >= 1000
-    assert all(np.isfinite(column).all() for column in step.verdicts)
-    assert step.verdicts.probabilities.sum(1) == pytest.approx(1)
+    assert all(np.isfinite(column).all() for column in step.grounds)
+    assert step.grounds.probabilities.sum(1) == pytest.approx(1)
     assert step.batch.counts["undeclared"] == len(novel)
 
 

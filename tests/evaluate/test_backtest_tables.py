@@ -99,7 +99,7 @@ def test_logged_or_estimated_propensities_undo_targeting():
     assert holds(quick(table, LOGGED)["effects"]["Mail"], 0.2)
     estimated = quick(table, replace(SPEC, randomized=False, estimate_propensities=True, ignore=["chance"]))
     assert holds(estimated["effects"]["Mail"], 0.2)
-    assert backtest_page(estimated).verdict.startswith("Observational, not proof.")
+    assert backtest_page(estimated).headline.startswith("Observational, not proof.")
 
 
 def test_tiny_propensity_is_clipped_and_a_certain_one_offers_no_contrast():

@@ -142,7 +142,7 @@ def test_report_finds_the_profit_that_the_decisions_truly_added(live):
     assert report["segments"]["gold"]["lift"]["low"] > 0 and holds(report["segments"]["silver"]["lift"], -1)
 
 
-def test_report_leads_with_the_verdict_and_writes_the_page(live, tmp_path):
+def test_report_leads_with_the_headline_and_writes_the_page(live, tmp_path):
     printed = live.command("report", "--html", tmp_path / "lift.html").succeeded().out
     assert printed.startswith("The engine earns more than the holdout")
     assert "By segment" in (tmp_path / "lift.html").read_text()
@@ -177,7 +177,7 @@ def test_report_distrusts_a_stream_that_drops_holdout_customers():
         for each, made in zip(triggers, decisions, strict=True)
         if made["propensity"] < 1 or each["time"] % 2
     )
-    assert lift_page(report_of(engine)).verdict.startswith("Do not rely on these figures")
+    assert lift_page(report_of(engine)).headline.startswith("Do not rely on these figures")
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_report_distrusts_a_stream_that_drops_holdout_customers():
 def test_report_says_why_it_cannot_measure(change, cause):
     engine = Engine(SETTINGS | change)
     run_by(engine, rounds=1)
-    assert cause in lift_page(report_of(engine)).verdict
+    assert cause in lift_page(report_of(engine)).headline
 
 
 def test_power_gives_customers_and_days():

@@ -29,7 +29,7 @@ def saved(page, tmp_path):
     return tmp_path / "report.html"
 
 
-def test_terminal_leads_with_the_verdict_and_prints_users_text_as_text(page):
+def test_terminal_leads_with_the_headline_and_prints_users_text_as_text(page):
     console = Console(file=io.StringIO(), width=200)
     print_page(page, console)
     printed = console.file.getvalue()
@@ -56,7 +56,7 @@ def test_browser_draws_the_curves_and_puts_a_gain_right_of_zero(browser, saved):
 
 
 @pytest.mark.parametrize("width", [390, 1200])
-def test_page_fits_the_screen_with_its_verdict_in_view(browser, saved, width):
+def test_page_fits_the_screen_with_its_headline_in_view(browser, saved, width):
     browser.open(saved, width)
     assert browser.evaluate("document.documentElement.scrollWidth") <= width
-    assert 0 < browser.evaluate("document.getElementById('verdict').getBoundingClientRect().bottom") < 600
+    assert 0 < browser.evaluate("document.getElementById('headline').getBoundingClientRect().bottom") < 600

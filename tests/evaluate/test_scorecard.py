@@ -45,7 +45,7 @@ def test_choices_that_the_log_never_made_are_unsupported_and_get_no_headline(ful
     assert engine["unsupported"] == pytest.approx(0.3, abs=0.02) and engine["effective_rows"] > 1000
     assert results["policies"]["engine"]["estimate"] is results["effects"]["sms"]["estimate"] is None
     assert holds(results["effects"]["email"], WORLD.true_gain(always_email))
-    assert "30% of the engine's choices" in backtest_page(results).verdict
+    assert "30% of the engine's choices" in backtest_page(results).headline
 
 
 def test_action_that_some_customers_could_never_get_is_found_from_propensities_alone():

@@ -62,7 +62,8 @@ def test_status_explain_report_pause_and_erase_cover_every_partition_with_no_wor
     groups = answer("report")["groups"].values()
     assert sum(group["customers"] for group in groups) == 300
     assert sum(group["profit"] + group["cost"] for group in groups) == pytest.approx(100 * 10.0)
-    assert command(site, "pause").exit_code == command(site, "erase", "c6").exit_code == 0
+    erased = command(site, "erase", "c6")
+    assert command(site, "pause").exit_code == erased.exit_code == 0 and "Erased from" in erased.stdout
     assert answer("status")["paused"]
     assert command(site, "explain", "t6").exit_code == 1
     assert answer("explain", "t7")["trigger_id"] == "t7"

@@ -6,7 +6,10 @@ import shutil
 import signal
 import socket
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -146,6 +149,14 @@ def test_after_a_closed_pipe_the_next_run_sends_what_never_entered_it(site, unbr
     assert "closed its pipe" in site.command("run", "--input", site.input, stdout=writing).refusal()
     os.close(writing)
     assert site.run() == unbroken
+
+
+def test_a_closed_output_is_refused_before_anything_is_decided(site):
+    command = [Path(sys.executable).with_name("liftstream"), "run", "--config", site.config]
+    command += ["--input", site.input, "--state", site.state]
+    ended = subprocess.run(["sh", "-c", '"$@" >&-', "sh", *command], capture_output=True, text=True)
+    (line,) = ended.stderr.splitlines()
+    assert ended.returncode == 1 and "standard output is closed" in line and not site.state.exists()
 
 
 def test_ctrl_c_loses_nothing(site, unbroken):

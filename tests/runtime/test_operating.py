@@ -85,6 +85,16 @@ def test_erasure_leaves_no_byte_of_the_id_and_the_person_is_not_contacted_again(
     assert site.decisions()[-1]["probabilities"]["none"] == 1
 
 
+def test_erasing_an_unknown_id_says_so_and_still_opts_it_out(site):
+    site.run()
+    assert "Erased from" in site.command("erase", PERSON).succeeded().out
+    for unknown in (PERSON, "newcomer"):
+        assert "check its spelling" in site.command("erase", unknown).succeeded().out
+    site.append([trigger("first", "newcomer", 200_000)])
+    site.run()
+    assert site.decisions()[-1]["probabilities"]["none"] == 1
+
+
 def test_metrics_agree_with_the_output_and_health_is_served(tmp_path, events):
     config = CONFIG + "[[budgets]]\ndaily = 500\n[holdout]\nshare = 0.3\n[metrics]\nport = 0"
     drifted = trigger("new", "c1", 36_000, features={"coupon": "x", "orders": "n/a", "tier": "one-off"})

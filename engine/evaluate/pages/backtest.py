@@ -35,7 +35,7 @@ _NOTES = (
 
 def backtest_page(results: Results) -> Page:
     """`results` come from one of the functions in `engine.evaluate.backtest`."""
-    verdict, tone = _verdict(results)
+    headline, tone = _headline(results)
     gain, engine = Interval.read(results["policies"]["engine"]), results["details"]["engine"]
     roi = Interval.read(engine["roi"])
     figures = [
@@ -57,7 +57,7 @@ def backtest_page(results: Results) -> Page:
         _overlap(results),
     ]
     title = f"Liftstream backtest of {results['source']}"
-    return Page(title, verdict, tone, figures, results["warnings"], sections, _NOTES)
+    return Page(title, headline, tone, figures, results["warnings"], sections, _NOTES)
 
 
 def _name(policy: str) -> str:
@@ -65,7 +65,7 @@ def _name(policy: str) -> str:
     return policy.replace(":", " ", 1) if single else _NAMES.get(policy, policy.replace("_", " "))
 
 
-def _verdict(results: Results) -> tuple[str, Tone]:
+def _headline(results: Results) -> tuple[str, Tone]:
     gain = Interval.read(results["policies"]["engine"])
     if gain is None:
         share = results["details"]["engine"]["unsupported"]
@@ -78,15 +78,15 @@ def _verdict(results: Results) -> tuple[str, Tone]:
     }
     measure = f"{results['outcome']} per decision over {results['control']}"
     costs = "after costs" if _is_priced(results) else "with every action taken as free"
-    verdict, tone = f"{opening[gain.tone]}: {gain} {measure}, {costs}.", gain.tone
+    headline, tone = f"{opening[gain.tone]}: {gain} {measure}, {costs}.", gain.tone
     best = results["best_single_action"]
     if best != "never" and (lead := Interval.read(results["engine_minus"].get(best))):
         relation = {"good": "beats", "bad": "trails", "unclear": "cannot be told from"}[lead.tone]
-        verdict += f" It {relation} the best single action, {_name(best)}: {lead}."
+        headline += f" It {relation} the best single action, {_name(best)}: {lead}."
         tone = "unclear" if (tone, lead.tone) == ("good", "bad") else tone
     if caveat := _CAVEATS.get(results["design"]):
-        return f"{caveat} {verdict}", "unclear"
-    return verdict, tone
+        return f"{caveat} {headline}", "unclear"
+    return headline, tone
 
 
 def _is_priced(results: Results) -> bool:

@@ -17,7 +17,7 @@ _NOTES = (
 
 def lift_page(report: dict[str, Any]) -> Page:
     """`report` comes from `lift_report`."""
-    verdict, tone = _verdict(report)
+    headline, tone = _headline(report)
     engine, total = report["groups"]["engine"], Interval.read(report["lift"]["holdout"]["total"])
     figures = [
         ("Incremental profit", signed(total.estimate) if total else "not yet known"),
@@ -27,10 +27,10 @@ def lift_page(report: dict[str, Any]) -> Page:
         ("Sample ratio", "as configured" if report["sample_ratio_ok"] else "mismatch"),
     ]
     sections = [_lift(report), _groups(report), _segments(report), _phases(report)]
-    return Page("Liftstream lift report", verdict, tone, figures, report["warnings"], sections, _NOTES)
+    return Page("Liftstream lift report", headline, tone, figures, report["warnings"], sections, _NOTES)
 
 
-def _verdict(report: dict[str, Any]) -> tuple[str, Tone]:
+def _headline(report: dict[str, Any]) -> tuple[str, Tone]:
     lift = report["lift"]["holdout"]
     each, total = Interval.read(lift["per_customer"]), Interval.read(lift["total"])
     if not report["sample_ratio_ok"]:

@@ -72,7 +72,7 @@ class Section:
 @dataclass(frozen=True)
 class Page:
     title: str
-    verdict: str
+    headline: str
     tone: Tone = "unclear"
     figures: Sequence[tuple[str, str]] = ()
     warnings: Sequence[str] = ()

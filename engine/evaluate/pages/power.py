@@ -7,7 +7,7 @@ from engine.evaluate.pages.page import Grid, Page, Section
 
 def plan_page(planned: dict[str, Any]) -> Page:
     duration = f", which takes {planned['days']:,} days" if planned["days"] else ""
-    verdict = (
+    headline = (
         f"Enrol {planned['customers']:,} customers{duration}, for a chance of {planned['power']:.0%} "
         f"to prove a lift of {100 * planned['lift']:g}% with a holdout of {100 * planned['holdout']:g}%."
     )
@@ -20,4 +20,4 @@ def plan_page(planned: dict[str, Any]) -> Page:
     ]
     section = Section("Customers needed", "", [Grid(["Read", "Customers", "Days"], rows)])
     note = "Add the time over which the baseline was measured: the last customer needs it too."
-    return Page("Liftstream power", verdict, sections=[section], notes=[note])
+    return Page("Liftstream power", headline, sections=[section], notes=[note])

@@ -12,9 +12,9 @@ _COLOURS = {"good": "bold green", "bad": "bold red", "unclear": "bold"}
 
 
 def print_page(page: Page, console: Console | None = None) -> None:
-    """Print the verdict first, then the warnings, the main tables and the notes."""
+    """Print the headline first, then the warnings, the main tables and the notes."""
     console = console or Console()
-    console.print(plain(page.verdict, _COLOURS[page.tone]))
+    console.print(plain(page.headline, _COLOURS[page.tone]))
     for warning in page.warnings:
         console.print(plain(f"Warning: {warning}", "yellow"))
     for section in page.sections:

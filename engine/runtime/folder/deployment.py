@@ -45,6 +45,13 @@ class FolderDeployment:
         state = self._state()
         return Restored([state.partition], state.learner)
 
+    def knows(self, customer_id: str) -> bool:
+        from engine.core.inspection import knows
+        from engine.runtime.folder.state import State
+
+        state = State(self._store, self._last_config)
+        return knows(state.partition, state.learner, customer_id)
+
     def erase(self, customer_id: str) -> None:
         with self._store.writing():
             request = self._store.add_request("erase", customer_id.encode())

@@ -1,13 +1,13 @@
 """The operator's commands on a Kafka deployment. They read its topics, so they need no running worker."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from engine.core.config import Config
-from engine.core.inspection import describe
+from engine.core.inspection import describe, knows
 from engine.core.learner import Learner
 from engine.core.schema import Schema
 from engine.errors import LiftstreamError
@@ -19,6 +19,7 @@ from engine.runtime.kafka.cluster import explained, open_cluster
 from engine.runtime.kafka.control import Control
 from engine.runtime.kafka.erasure import erase
 from engine.runtime.kafka.journal import read_saved
+from engine.runtime.kafka.placement import home
 from engine.runtime.kafka.recovery import rebuild
 
 if TYPE_CHECKING:
@@ -44,7 +45,12 @@ class KafkaDeployment:
     def restore(self) -> Restored:
         with self._current() as control:
             data = control.bundle(control.history().wanted)
-            return self._restore(Bundle.from_bytes(data) if data else None)
+            return self._restore(Bundle.from_bytes(data) if data else None, range(self._cluster.count))
+
+    def knows(self, customer_id: str) -> bool:
+        with explained(self._cluster.settings):
+            restored = self._restore(None, [home(customer_id, self._cluster.count)])
+        return knows(restored.partitions[0], restored.learner, customer_id)
 
     def erase(self, customer_id: str) -> None:
         with explained(self._cluster.settings):
@@ -85,7 +91,7 @@ class KafkaDeployment:
             self._control.board.catch_up()
             yield self._control
 
-    def _restore(self, bundle: Bundle | None) -> Restored:
+    def _restore(self, bundle: Bundle | None, indexes: Iterable[int]) -> Restored:
         cluster, config = self._cluster, self.config
         # Experience is a ring, in which the last partitions must not push out the first. Unused room is free.
         roomy = config.experience.model_copy(update={"max_rows": config.experience.max_rows * cluster.count})
@@ -94,7 +100,6 @@ class KafkaDeployment:
         learner = Learner(schema)
         learner.adopt(bundle)
         partitions = [
-            rebuild(cluster, index, read_saved(cluster, index), schema, learner)
-            for index in range(cluster.count)
+            rebuild(cluster, index, read_saved(cluster, index), schema, learner) for index in indexes
         ]
         return Restored(partitions, learner)

@@ -8,7 +8,7 @@ from typing import Any
 
 from connectors.kafka.interface import BrokerError, Fetched, Place, Reader
 from engine.core.config import Config
-from engine.core.events import event_time
+from engine.core.fields import event_time
 from engine.errors import LiftstreamError
 from engine.runtime.kafka.cluster import Cluster, open_cluster
 from engine.runtime.kafka.intake import BATCH_RECORDS, Intake

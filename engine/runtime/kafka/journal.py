@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from connectors.kafka.interface import EARLIEST, Place, Record
+from connectors.kafka.interface import EARLIEST, NO_TOPIC_ID, Place, Record
 from engine.errors import StateError
 from engine.runtime import logs
 from engine.runtime.jobs import read_parts, write_parts
@@ -123,7 +123,9 @@ class Journal:
             self._step_bytes = sum(_weight(step.parts) for step in saved.steps)
             self._former_ids = saved.last.header["topic_ids"]
         for place in self.consumed:
-            if self._former_ids.get(place.topic) not in (None, self.topic_ids[place.topic]):
+            former, current = self._former_ids.get(place.topic, NO_TOPIC_ID), self.topic_ids[place.topic]
+            # A broker's upgrade can give a topic its first id, and must not have it read again.
+            if former != current and NO_TOPIC_ID not in (former, current):
                 # An offset means nothing in another topic of the same name. Copied events are known by id.
                 logs.warning("input_topic_replaced", **place._asdict())
                 self.offsets.pop(place.topic, None)

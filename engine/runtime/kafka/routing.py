@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from connectors.kafka.interface import Fetched, Place, Record
-from engine.core.events import id_text
+from engine.core.fields import id_text
 from engine.runtime.kafka.chunks import CHUNK_BYTES
 from engine.runtime.kafka.cluster import Cluster
 from engine.runtime.kafka.intake import Taken

@@ -69,6 +69,7 @@ class Worker:
         self._reader: Reader | None = None
         self._intakes: dict[Shard, Intake] = {}
         self._reported_at = 0.0
+        self._gauged: set[Place] = set()
 
     def turn(self) -> None:
         self._exchange.check()
@@ -181,9 +182,14 @@ class Worker:
             self._exchange.offer(self._sharing.time_posts(self._partitions))
         monitor.paused.set(self._exchange.orders.paused)
         monitor.record_state(self._partitions, self._learner, time.time())
-        monitor.consumer_lag.clear()
+        gauged = set()
         for intake in self._intakes.values():
             for source, place in enumerate(intake.places):
                 if self._reader and (end := self._reader.known_end(place)) is not None:
                     unread = max(0, end - self._reader.position(place))
                     monitor.consumer_lag.labels(*place).set(unread + intake.held(source))
+                    gauged.add(place)
+        # Clearing the gauge first would let a scrape see no lag, and restart the alert's wait.
+        for place in self._gauged - gauged:
+            monitor.consumer_lag.remove(*place)
+        self._gauged = gauged
