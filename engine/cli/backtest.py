@@ -27,7 +27,7 @@ _SOURCES = {
 }
 _FOR_TABLES_ONLY = (
     *("action", "control", "outcome", "propensity", "estimate_propensities", "customer", "time", "ignore"),
-    *("rule", "cost", "margin", "decimal", "time_format", "blank_is_zero", "seed"),
+    *("keep", "rule", "cost", "margin", "decimal", "time_format", "blank_is_zero", "seed"),
 )
 
 
@@ -43,6 +43,7 @@ def backtest(
     customer: column.Customer = None,
     time: column.Time = None,
     ignore: column.Ignore = None,
+    keep: column.Keep = None,
     rule: Annotated[str | None, _table(metavar="COL", help="The action that your own rule picks.")] = None,
     cost: Annotated[list[str] | None, _table(metavar="ACTION=X", help="An action's cost.")] = None,
     margin: Annotated[float | None, _table(help="The share of the outcome that is profit.")] = None,

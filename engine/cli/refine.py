@@ -32,6 +32,7 @@ def refine(
     customer: tables.Customer = None,
     time: tables.Time = None,
     ignore: tables.Ignore = None,
+    keep: tables.Keep = None,
     decimal: tables.Decimal = None,
     time_format: tables.TimeFormat = None,
     blank_is_zero: tables.BlankIsZero = False,

@@ -27,6 +27,9 @@ EstimatePropensities = Annotated[
 Customer = Annotated[str | None, _option("--customer", "Who the row is about, if customers repeat.", "COL")]
 Time = Annotated[str | None, _option("--time", "When the action was taken. Else rows are shuffled.", "COL")]
 Ignore = Annotated[list[str] | None, _option("--ignore", "Not a feature. May be repeated.", "COL")]
+Keep = Annotated[
+    list[str] | None, _option("--keep", "A feature, though it looks like an outcome. May be repeated.", "COL")
+]
 Decimal = Annotated[Literal["point", "comma"] | None, _option("--decimal", "The decimal mark, if in doubt.")]
 TimeFormat = Annotated[str | None, _option("--time-format", "Such as %d/%m/%Y, if in doubt.", "PATTERN")]
 BlankIsZero = Annotated[bool, _option("--blank-is-zero", "A blank outcome means no purchase.")]

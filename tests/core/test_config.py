@@ -86,6 +86,17 @@ def test_durations_may_have_fractions_spaces_and_capitals():
     assert list(map(parse_duration, ["90s", "15m", " 1.5 H ", "7D"])) == [90, 900, 5400, 7 * DAY]
 
 
+def test_any_text_is_a_duration_within_the_limit_or_is_refused():
+    draw, seconds = random.Random(0), []
+    pieces = [*"0179.smhdD -+e_\0\u0663", "9" * 400, "inf", "nan", "ms"]
+    for _ in range(5000):
+        try:
+            seconds.append(parse_duration("".join(draw.choices(pieces, k=draw.randrange(7)))))
+        except ValueError as error:
+            assert "unit" in str(error) or "longest" in str(error)
+    assert len(seconds) > 20 and all(0 <= each <= 3650 * DAY for each in seconds)
+
+
 def sections(annotation):
     if isinstance(annotation, type) and issubclass(annotation, Section):
         if annotation is not EventMapping:

@@ -186,6 +186,14 @@ def test_id_and_second_outcome_are_left_out_with_a_warning():
     assert "'basket' looks like a second outcome" in campaign.warnings[1]
 
 
+def test_a_feature_that_gives_the_outcome_away_stays_if_the_user_vouches_for_it():
+    table = experiment().with_columns(subscriber=pl.col("age") > 60)
+    table = table.with_columns(bought=pl.col("bought").cast(pl.Boolean) | pl.col("subscriber"))
+    assert "pass it to --keep" in read(table)[0].warnings[0]
+    campaign, _ = read(table, keep=["Subscriber"])
+    assert list(campaign.columns) == ["age", "subscriber"] and not campaign.warnings
+
+
 def test_impossible_propensities_are_rejected_by_row():
     table = experiment().with_columns(
         chance=pl.Series([0, -0.1, 1.2, np.nan, *[0.5] * 2996], dtype=pl.Float64)

@@ -135,12 +135,12 @@ class Campaign:
     def _leave_out_outcomes(self, sample: pl.DataFrame, unbalanced: list[str]) -> list[str]:
         x, outcome = self._matrix(sample), sample["outcome"].to_numpy()
         for place, name in enumerate(list(self.columns)):
-            if not (likeness := audit.outcome_likeness(x[:, place], outcome)):
+            if name in self.table.kept or not (likeness := audit.outcome_likeness(x[:, place], outcome)):
                 continue
             # Under a known design, only something that happens after the action can differ by action.
             if likeness == "certain" or (name in unbalanced and self.design != "observational"):
                 del self.columns[name]
-                result = "and was left out."
+                result = "and was left out. If it was known before the action, pass it to --keep."
             else:
                 result = "and was kept. Unless it was known before the action, pass it to --ignore."
             self.warnings.append(f"Column {name!r} looks like a second outcome {result}")

@@ -22,6 +22,7 @@ class TableSpec:
     rule: str | None = None
     segment: str | None = None
     ignore: Sequence[str] = ()
+    keep: Sequence[str] = ()
     decimal: Decimal | None = None
     time_format: str | None = None
     blank_is_zero: bool = False

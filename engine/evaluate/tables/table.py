@@ -49,6 +49,7 @@ class Table:
         for (role, name), (other, same) in combinations(self._roles.items(), 2):
             if name == same and role in ("action", "outcome", "propensity"):
                 raise LogError(f"--{role} and --{other} name the same column")
+        self.kept = {reader.column(name) for name in spec.keep}
         self._spellings: Counter[tuple[str, str]] = Counter()
         self._unreadable: Counter[str] = Counter()
         self._rejected: list[str] = []
