@@ -91,7 +91,8 @@ class Learner:
             lesson = lesson_from(self.schema, self.model, part, inputs)
             change = change or self._watch_for_change(lesson)
             own.learn(lesson, self.changed_at, self._half_life)
-            self._unfitted += float(lesson.weight.sum())
+            # A partition that lags behind a change adds only to the past, which calls for no refit.
+            self._unfitted += float(lesson.weight[lesson.time >= self.changed_at].sum())
             if self._river:
                 self._river.learn(lesson)
         if change is not None and change > self.changed_at:
@@ -134,7 +135,7 @@ class Learner:
         tree = unpack("share", data)
         if tree["index"] not in self._own and (statistics := self._on_common_basis(tree)):
             before = self._others.get(tree["index"], self._empty())
-            self._unfitted += abs(float(statistics.rows.sum() - before.rows.sum()))
+            self._unfitted += abs(float((statistics.rows - before.rows)[PRESENT].sum()))
             self._others[tree["index"]] = statistics
             self._refit_if_due()
 
