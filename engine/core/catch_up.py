@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from engine.core.experience import Experience
-from engine.core.lessons import ROWS_A_LESSON, learn_rows
+from engine.core.lessons import ROWS_A_LESSON, lessons_in
 from engine.core.rows import selected
 from engine.core.schema import Schema
 from engine.models.arrays import Array
@@ -35,9 +35,10 @@ class CatchUp:
         count = 0
         for index in np.unique(rows["partition"]).tolist():
             after = self._cut.get(str(index), -np.inf)
-            if len(unseen := selected(rows, (rows["partition"] == index) & (rows["time"] > after))):
-                learn_rows(self._schema, self.model, self.of(index), unseen, self._changed_at)
-                count += len(unseen)
+            unseen = selected(rows, (rows["partition"] == index) & (rows["time"] > after))
+            for lesson in lessons_in(self._schema, self.model, unseen):
+                self.of(index).learn(lesson, self._changed_at, self._schema.config.learning.half_life)
+            count += len(unseen)
         return count
 
     def of(self, index: int) -> Statistics:

@@ -11,7 +11,7 @@ import numpy as np
 from engine.core.catch_up import CatchUp
 from engine.core.experience import Experience
 from engine.core.exploration import Explorer, explorer_for
-from engine.core.lessons import ROWS_A_LESSON, inputs_of, lesson_from, noise_of, plain_model, statistics_of
+from engine.core.lessons import lessons_in, noise_of, plain_model, statistics_of
 from engine.core.rows import carried_over, copied, selected
 from engine.core.schema import Schema
 from engine.models.arrays import Array
@@ -85,10 +85,7 @@ class Learner:
         if index not in self._own:
             self._own[index] = self._empty()
         own, change = self._own[index], None
-        for start in range(0, len(rows), ROWS_A_LESSON):
-            part = rows[start : start + ROWS_A_LESSON]
-            inputs = inputs_of(self.schema, self.model, part)
-            lesson = lesson_from(self.schema, self.model, part, inputs)
+        for lesson in lessons_in(self.schema, self.model, rows):
             change = change or self._watch_for_change(lesson)
             own.learn(lesson, self.changed_at, self._half_life)
             # A partition that lags behind a change adds only to the past, which calls for no refit.
@@ -261,12 +258,9 @@ class Learner:
 
     def _retrain_river(self) -> None:
         if (name := self.schema.config.learning.estimator) != DEFAULT_ESTIMATOR:
-            self._river, rows = RiverTLearner(name, len(self.schema.actions)), self.experience.rows()
-            for start in range(0, len(rows), ROWS_A_LESSON):
-                part = rows[start : start + ROWS_A_LESSON]
-                self._river.learn(
-                    lesson_from(self.schema, self.model, part, inputs_of(self.schema, self.model, part))
-                )
+            self._river = RiverTLearner(name, len(self.schema.actions))
+            for lesson in lessons_in(self.schema, self.model, self.experience.rows()):
+                self._river.learn(lesson)
 
     def _watch_for_change(self, lesson: Lesson) -> float | None:
         used = np.flatnonzero(lesson.weight)

@@ -1,5 +1,7 @@
 """From settled rows to what the models learn, for the online learner and the batch job alike."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from engine.core.rows import informative, propensity, selected
@@ -54,29 +56,21 @@ def inputs_of(schema: Schema, model: Model, rows: Array) -> Array:
     return model.inputs(schema.layout, rows["x"], rows["customer"])
 
 
-def statistics_of(
-    schema: Schema, model: Model, rows: Array, changed_at: float, inputs: Array | None = None
-) -> Statistics:
-    statistics = Statistics.empty(len(schema.actions), len(model.basis))
-    learn_rows(schema, model, statistics, rows, changed_at, inputs)
-    return statistics
-
-
-def learn_rows(
-    schema: Schema,
-    model: Model,
-    statistics: Statistics,
-    rows: Array,
-    changed_at: float,
-    inputs: Array | None = None,
-) -> None:
+def lessons_in(schema: Schema, model: Model, rows: Array, inputs: Array | None = None) -> Iterator[Lesson]:
     """`inputs` are those of the rows, if the caller has them already."""
     for start in range(0, len(rows), ROWS_A_LESSON):
         part = slice(start, start + ROWS_A_LESSON)
         own = inputs_of(schema, model, rows[part]) if inputs is None else inputs[:, part]
-        statistics.learn(
-            lesson_from(schema, model, rows[part], own), changed_at, schema.config.learning.half_life
-        )
+        yield lesson_from(schema, model, rows[part], own)
+
+
+def statistics_of(
+    schema: Schema, model: Model, rows: Array, changed_at: float, inputs: Array | None = None
+) -> Statistics:
+    statistics = Statistics.empty(len(schema.actions), len(model.basis))
+    for lesson in lessons_in(schema, model, rows, inputs):
+        statistics.learn(lesson, changed_at, schema.config.learning.half_life)
+    return statistics
 
 
 def plain_model(schema: Schema, rows: Array) -> Model:
